@@ -1,0 +1,1 @@
+"""Models of discrete tables. The public names are those that `fastpgm` exports."""

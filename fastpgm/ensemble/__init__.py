@@ -1,0 +1,1 @@
+"""Ensembles of either family. The public names are those that `fastpgm` exports."""

@@ -1,0 +1,1 @@
+"""Readers and model files. The public names are those that `fastpgm` exports."""

@@ -1,0 +1,1 @@
+"""Models of ranked data. The public names are those that `fastpgm` exports."""
