@@ -46,7 +46,7 @@ class _Bar(tqdm):
 
 def progress(label: str, total: float | None = None, delay: float = 2.0) -> Any:
     """Return a progress bar that appears once the work has lasted `delay` seconds."""
-    return _Bar(desc=label, total=total, delay=delay, leave=False, disable=_in_task() or None)
+    return _Bar(desc=label, total=total, delay=delay, leave=False, disable=_in_task())
 
 
 def _run_task(run: str, function: Callable[..., T], index: int, *arguments: Any) -> tuple[int, T]:
