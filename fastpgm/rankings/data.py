@@ -1,0 +1,285 @@
+"""A collection of ballots, and the limits on its size."""
+
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fastpgm._checks import brief, check_choice
+from fastpgm._errors import DataWarning
+
+MAX_ITEMS = 10_000
+MAX_BALLOTS = 100_000_000
+MAX_CELLS = 1_000_000_000
+
+
+def check_size(n_ballots: int, n_items: int) -> None:
+    """Refuse a collection that is past the limits, before it is allocated."""
+    for size, limit, what in [
+        (n_items, MAX_ITEMS, "items"),
+        (n_ballots, MAX_BALLOTS, "ballots"),
+        (int(n_ballots) * int(n_items), MAX_CELLS, "cells (ballots times items)"),
+    ]:
+        if size > limit:
+            raise ValueError(f"{size:,} {what} are more than the limit of {limit:,}")
+
+
+def check_sequence(name: str, labels: Any) -> list[Any]:
+    """Return labels as a list, refusing what has no order and what is a single label."""
+    if isinstance(labels, str | bytes | Set | Mapping) or not isinstance(labels, Iterable):
+        raise TypeError(f"{name} must be a list of item labels; got {labels!r}")
+    return labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
+
+
+def check_items(items: Any) -> tuple[Hashable, ...]:
+    """Return distinct labels, none of them missing, as a tuple."""
+    labels = check_sequence("items", items)
+    if not labels:
+        raise ValueError("there are no items")
+    check_size(0, len(labels))
+    seen = set()
+    for label in labels:
+        if not isinstance(label, Hashable) or pd.isna(label) is True:
+            raise ValueError(f"{label!r} cannot be the label of an item")
+        if label in seen:
+            raise ValueError(f"two items have the label {label!r}")
+        seen.add(label)
+    return tuple(labels)
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Sort labels, by their text if they cannot be compared."""
+    labels = list(labels)
+    try:
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=repr)
+
+
+def encode_order(order: list[Any], numbers: Mapping[Any, int], place: str) -> list[int]:
+    """Return the item numbers of one order; `place` names it in an error."""
+    try:
+        row = [numbers[label] for label in order]
+    except (KeyError, TypeError):
+        label = next(x for x in order if not isinstance(x, Hashable) or x not in numbers)
+        raise ValueError(
+            f"{place} lists {label!r}, which is not among the items: {brief(numbers)}"
+        ) from None
+    if len(set(row)) < len(row):
+        label = next(x for i, x in enumerate(order) if row[i] in row[:i])
+        raise ValueError(f"{place} lists {label!r} more than once")
+    return row
+
+
+def _numeric_ranks(frame: pd.DataFrame) -> np.ndarray:
+    """Return the ranks as floats, with infinity for the unranked."""
+    ranks = np.empty(frame.shape)
+    for j, (label, column) in enumerate(frame.items()):
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        bad = np.flatnonzero(column.notna().to_numpy() & ~(np.isfinite(numbers) & (numbers >= 1)))
+        if len(bad):
+            raise ValueError(
+                f"row {bad[0]} gives {label!r} the rank {brief([column.iloc[bad[0]]])}; "
+                "ranks are numbers from 1, and an unranked item has NaN"
+            )
+        ranks[:, j] = np.where(np.isnan(numbers), np.inf, numbers)
+    return ranks
+
+
+class Rankings:
+    """Ballots over one set of items: a row per voter, each listing items from the best down.
+
+    Build one with `from_orders`, `from_ranks` or `fastpgm.read_rankings`. Indexing with a
+    slice, a mask or an array of positions gives a `Rankings`; with an integer, one order.
+
+    Attributes
+    ----------
+    items : tuple
+        The labels of the items.
+    unranked : {"below", "unknown"}
+        Whether the items that a ballot leaves out rank below those it lists, or were not judged.
+    report : dict
+        What was changed on the way in: a count for each description.
+
+    Examples
+    --------
+    >>> ballots = Rankings.from_orders([["peas", "figs", "corn"], ["figs"]])
+    >>> ballots
+    Rankings(2 ballots, 3 items, 1 complete)
+    >>> ballots.complete().to_orders()
+    [['peas', 'figs', 'corn']]
+    """
+
+    items: tuple[Any, ...]
+    unranked: str
+    report: dict[str, int]
+    _codes: np.ndarray
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        raise TypeError("use Rankings.from_orders, Rankings.from_ranks or read_rankings")
+
+    @classmethod
+    def _from_codes(
+        cls,
+        codes: np.ndarray,
+        items: Iterable[Any],
+        unranked: str = "below",
+        report: Mapping[str, int] | None = None,
+    ) -> Self:
+        """Wrap valid item numbers, best first and padded with -1, shaped (n_ballots, n_items)."""
+        check_choice("unranked", unranked, ["below", "unknown"])
+        ballots = object.__new__(cls)
+        ballots.items = check_items(items)
+        ballots.unranked = unranked
+        ballots.report = dict(report or {})
+        ballots._codes = np.require(codes, np.int16, ["C", "W"])
+        return ballots
+
+    @classmethod
+    def from_orders(
+        cls, orders: Iterable[Iterable[Any]], items: Any = None, *, unranked: str = "below"
+    ) -> Self:
+        """Build ballots from lists of labels.
+
+        Parameters
+        ----------
+        orders : iterable of lists, or 2-D array or DataFrame
+            Each lists distinct items, best first, and may stop early. None or NaN may pad its end.
+        items : list, optional
+            All the labels. By default, those that occur, sorted.
+        unranked : {"below", "unknown"}
+            What it means that a ballot leaves an item out.
+
+        Returns
+        -------
+        Rankings
+        """
+        if isinstance(orders, pd.DataFrame):
+            orders = orders.to_numpy(object)
+        rows = [
+            check_sequence(f"ballot {i}", order)
+            for i, order in enumerate(check_sequence("orders", orders))
+        ]
+        for row in rows:
+            while row and pd.isna(row[-1]) is True:
+                row.pop()
+        if items is None:
+            seen = {label for row in rows for label in row if isinstance(label, Hashable)}
+            items = in_order(label for label in seen if pd.isna(label) is not True)
+        numbers = {label: number for number, label in enumerate(check_items(items))}
+        check_size(len(rows), len(numbers))
+        codes = np.full((len(rows), len(numbers)), -1, np.int16)
+        for i, row in enumerate(rows):
+            codes[i, : len(row)] = encode_order(row, numbers, f"ballot {i}")
+        return cls._from_codes(codes, list(numbers), unranked)
+
+    @classmethod
+    def from_ranks(cls, ranks: Any, items: Any = None, *, unranked: str = "below") -> Self:
+        """Build ballots from a table with a column per item.
+
+        Skipped ranks close up, and a tie of all the last items leaves them unranked; both are
+        reported. Any other tie is an error: `fastpgm.read_rankings` has policies for those.
+
+        Parameters
+        ----------
+        ranks : DataFrame or array of shape (n_ballots, n_items)
+            1 is best, and NaN is unranked.
+        items : list, optional
+            A label for each column. By default the column names, or 0, 1, 2 and so on.
+        unranked : {"below", "unknown"}
+            What it means that a ballot leaves an item out.
+
+        Returns
+        -------
+        Rankings
+        """
+        if np.ndim(ranks) != 2:
+            raise ValueError("ranks must be a table: a row per ballot and a column per item")
+        frame = pd.DataFrame(ranks)
+        check_size(*frame.shape)
+        labels = check_items(frame.columns if items is None else items)
+        if len(labels) != frame.shape[1]:
+            raise ValueError(f"{len(labels)} items were given for {frame.shape[1]} columns")
+        if set(labels) == set(frame.columns) and not isinstance(frame.columns, pd.RangeIndex):
+            frame = frame.iloc[:, frame.columns.get_indexer(list(labels))]
+        values = _numeric_ranks(frame.set_axis(pd.Index(labels, tupleize_cols=False), axis=1))
+        codes = np.argsort(values, axis=1, kind="stable").astype(np.int16)
+        values.sort(axis=1)
+        last_tie = (values == values[:, -1:]) & np.isfinite(values)
+        last_tie &= last_tie.sum(axis=1, keepdims=True) > 1
+        listed = np.isfinite(values) & ~last_tie
+        ties = np.argwhere((values[:, 1:] == values[:, :-1]) & listed[:, 1:])
+        if len(ties):
+            row, place = ties[0]
+            first, second = (labels[code] for code in codes[row, place : place + 2])
+            raise ValueError(f"row {row} ties {first!r} with {second!r}; ranks must differ")
+        skips = listed & (values != np.arange(1, len(labels) + 1))
+        changes = {
+            "ballots whose final tie was read as unranked": int(last_tie.any(axis=1).sum()),
+            "ballots whose skipped ranks were closed up": int(skips.any(axis=1).sum()),
+        }
+        report = {what: count for what, count in changes.items() if count}
+        if report:
+            message = "; ".join(f"{what}: {count:,}" for what, count in report.items())
+            warnings.warn(message, DataWarning, stacklevel=2)
+        return cls._from_codes(np.where(listed, codes, -1), labels, unranked, report)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of ballots and the number of items."""
+        return len(self._codes), len(self.items)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """How many items each ballot lists."""
+        return np.count_nonzero(self._codes >= 0, axis=1)
+
+    def complete(self) -> Self:
+        """Return the ballots that list every item."""
+        return self[self._codes[:, -1] >= 0]
+
+    def to_orders(self) -> list[list[Any]]:
+        """Return each ballot as a list of labels, best first."""
+        return list(self)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the ranks, a column per item: 1 is best, and NaN is unranked."""
+        n_ballots, n_items = self.shape
+        ranks = np.full((n_ballots, n_items + 1), np.nan)  # padding lands in the last column
+        np.put_along_axis(ranks, self._codes, np.arange(1, n_items + 1), axis=1)
+        return pd.DataFrame(ranks[:, :-1], columns=pd.Index(self.items, tupleize_cols=False))
+
+    def _order(self, row: np.ndarray) -> list[Any]:
+        return [self.items[code] for code in row.tolist() if code >= 0]
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return map(self._order, self._codes)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple):  # scikit-learn asks for [rows, ...]
+            if len(key) != 2 or not (key[1] is ... or key[1] == slice(None)):
+                raise IndexError("Rankings can be indexed by ballot only")
+            key = key[0]
+        codes = self._codes[key]
+        if codes.ndim == 1:
+            return self._order(codes)
+        if codes.ndim != 2:
+            raise IndexError("index Rankings with an integer, a slice, a mask or a 1-D array")
+        return self._from_codes(codes, self.items, self.unranked)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Rankings):
+            return NotImplemented
+        same_meaning = (self.items, self.unranked) == (other.items, other.unranked)
+        return same_meaning and np.array_equal(self._codes, other._codes)
+
+    def __repr__(self) -> str:
+        n_complete = np.count_nonzero(self._codes[:, -1] >= 0)
+        kind = ", unranked='unknown'" if self.unranked == "unknown" else ""
+        sizes = f"{len(self):,} ballots, {len(self.items):,} items, {n_complete:,} complete"
+        return f"Rankings({sizes}{kind})"
