@@ -44,9 +44,9 @@ class _Bar(tqdm):
     monitor_interval = 0  # no watcher thread to outlive the bar
 
 
-def progress(label: str, total: float | None = None, delay: float = 2.0) -> Any:
+def progress(label: str, total: float | None = None, delay: float = 2.0, done: int = 0) -> Any:
     """Return a progress bar that appears once the work has lasted `delay` seconds."""
-    return _Bar(desc=label, total=total, delay=delay, leave=False, disable=_in_task())
+    return _Bar(desc=label, total=total, initial=done, delay=delay, leave=False, disable=_in_task())
 
 
 def _run_task(run: str, function: Callable[..., T], index: int, *arguments: Any) -> tuple[int, T]:
@@ -59,10 +59,13 @@ def _run_task(run: str, function: Callable[..., T], index: int, *arguments: Any)
 
 
 def spread_unordered(
-    function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_jobs: int | None
+    function: Callable[..., T],
+    tasks: Sequence[tuple[Any, ...]],
+    n_jobs: int | None,
+    serial: bool = False,
 ) -> Iterator[tuple[int, T]]:
     """Yield ``(i, function(*tasks[i]))`` as the tasks end, on threads or the joblib backend."""
-    if _in_task() or len(tasks) == 1:
+    if _in_task() or serial or len(tasks) <= 1:
         for index, arguments in enumerate(tasks):
             checkpoint()
             yield index, function(*arguments)
