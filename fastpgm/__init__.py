@@ -1,13 +1,33 @@
 """Fast tractable probabilistic models of rankings and discrete tables."""
 
+from importlib import import_module as _import_module
+from types import ModuleType as _Module
+
 from fastpgm._errors import DataWarning
 from fastpgm._version import __version__
+from fastpgm.io.ballots import read_rankings
+from fastpgm.io.tables import read_table
 from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.hierarchy import Hierarchy
+from fastpgm.rankings.plackett_luce import PlackettLuce
+from fastpgm.rankings.riffle import RiffleModel
+from fastpgm.rankings.simulate import simulate_rankings
 
 __all__ = [
     "DataWarning",
     "Hierarchy",
+    "PlackettLuce",
     "Rankings",
+    "RiffleModel",
     "__version__",
+    "read_rankings",
+    "read_table",
+    "simulate_rankings",
 ]
+
+
+def __getattr__(name: str) -> _Module:
+    # These load on first use, so that fitting a model never waits for Matplotlib or pooch.
+    if name in ("datasets", "experiments", "plotting"):
+        return _import_module(f"fastpgm.{name}")
+    raise AttributeError(f"module 'fastpgm' has no attribute {name!r}")

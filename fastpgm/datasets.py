@@ -13,6 +13,7 @@ import numpy as np
 import pooch
 
 from fastpgm._checks import check_choice
+from fastpgm.io.ballots import read_rankings
 from fastpgm.rankings.data import Rankings
 
 __all__ = [
@@ -165,8 +166,6 @@ def load_meath() -> Rankings:
     Rankings
         Each item is a candidate's name and party.
     """
-    from fastpgm.io.ballots import read_rankings
-
     return read_rankings(_fetch(*_FILES["meath"]))
 
 
@@ -178,8 +177,6 @@ def load_dublin_west() -> Rankings:
     Rankings
         Each item is a candidate's name and party.
     """
-    from fastpgm.io.ballots import read_rankings
-
     return read_rankings(_fetch(*_FILES["dublin_west"]))
 
 

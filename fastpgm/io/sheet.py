@@ -1,0 +1,194 @@
+"""Finding the table in a CSV file or a worksheet: its header, its rows, and what surrounds them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastpgm._checks import brief, check_choice, check_number
+from fastpgm.io.grid import Grid, read_delimited, tidy
+from fastpgm.io.source import Report, Source, distinct
+from fastpgm.io.workbook import read_workbook
+
+_MOST_NOTES = 30  # rows above or below a table
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+def is_number(text: str) -> bool:
+    """Tell whether a text is a plain number."""
+    return bool(_NUMBER.fullmatch(text))
+
+
+def as_texts(values: Any) -> list[str]:
+    """Return an argument that is one label, several or None as the texts that a file would hold."""
+    if values is None:
+        return []
+    several = not isinstance(values, str) and hasattr(values, "__iter__")
+    return [tidy(str(value)) for value in (values if several else [values])]
+
+
+@dataclass
+class Sheet:
+    """A table's rows and the names of its columns."""
+
+    body: Grid
+    names: list[str]
+    captions: list[str]  # a survey's full questions, where it has them; else the names
+    has_header: bool
+
+    def find(self, argument: str, wanted: Any) -> list[int]:
+        """Return the positions of the columns that an argument names."""
+        known = {name: j for names in (self.captions, self.names) for j, name in enumerate(names)}
+        texts = as_texts(wanted)
+        for text in texts:
+            if text not in known:
+                raise ValueError(
+                    f"{argument}= names {text!r}, which is not a column: {brief(self.names, 30)}"
+                )
+        if not texts or len(set(texts)) < len(texts):
+            raise ValueError(f"{argument}= must name at least one column, and none twice")
+        return [known[text] for text in texts]
+
+
+def _is_note(grid: Grid, row: int, width: int) -> bool:
+    """Tell whether a row is a lone remark, which no other row repeats."""
+    filled = np.flatnonzero(grid.cells[row])
+    first = grid.cells[row, filled[0]]
+    if is_number(grid.texts[first]) or np.count_nonzero(grid.cells[:2000] == first) > 1:
+        return False
+    if re.match(r"#\s*\w|//", grid.texts[first]) and grid.widths[row] < width:
+        return True
+    return len(filled) == 1 and width > 1 and (filled[0] == 0 or width > 2)
+
+
+def _count_titles(grid: Grid, gaps: np.ndarray) -> int:
+    """Return how many rows stand above the table. `gaps` marks the rows after an empty one."""
+    sizes = np.count_nonzero(grid.cells[:200], axis=1)
+    last = min(len(grid) - 2, _MOST_NOTES)
+    start = 0
+    for row in np.flatnonzero(gaps[1 : last + 1]) + 1:  # a block of notes, then an empty row
+        if sizes[:row].max() < sizes[row] == sizes.max():
+            start = int(row)
+    while start < last and _is_note(grid, start, sizes.max()):
+        start += 1
+    return start
+
+
+def _count_footers(grid: Grid, gaps: np.ndarray) -> int:
+    """Return how many rows stand below the table: totals, or notes after an empty row."""
+    end = len(grid)
+    width = np.count_nonzero(grid.cells[:200], axis=1).max()
+    for row in range(end - 1, max(1, end - _MOST_NOTES), -1):
+        if not _is_note(grid, row, width):
+            break
+        if gaps[row] or grid.row(row)[0].startswith("#"):
+            end = row
+    label, *sums = grid.row(end - 1)
+    if end > 2 and re.fullmatch(r"(grand )?totals?:?|sum:?", label, re.IGNORECASE):
+        alone = np.count_nonzero(grid.cells[:end, 0] == grid.cells[end - 1, 0]) == 1
+        end -= bool(alone and all(is_number(text) for text in sums if text))
+    return len(grid) - end
+
+
+def _first_texts(grid: Grid) -> list[str]:
+    return [next(filter(None, grid.row(row)))[:40] for row in range(len(grid))]
+
+
+def read_grid(
+    source: Source, sheet: str | int | None, delimiter: str | None, skip_rows: int | None
+) -> Grid:
+    """Return the rows of a file's table, header included, without what surrounds them."""
+    check_number("skip_rows", skip_rows, whole=True, also=[None])
+    if source.is_workbook:
+        grid = read_workbook(source, sheet)
+    elif sheet is not None:
+        raise ValueError("sheet= is for xlsx workbooks, and this is a text file")
+    else:
+        n_skipped = min(skip_rows or 0, source.text.count("\n") + 1)
+        rest = "".join(source.text.split("\n", n_skipped)[n_skipped:])
+        grid = read_delimited("\n" * n_skipped + rest, source.suffix, delimiter)
+    filled = np.flatnonzero(grid.cells.any(axis=1) & (grid.lines > (skip_rows or 0)))
+    if not len(filled):
+        raise ValueError("there are no rows to read")
+    gaps = np.diff(filled, prepend=filled[0] - 1) - 1
+    margin = int(np.argmax(grid.cells.any(axis=0)))
+    grid = grid.rows(filled).columns(slice(margin, None))
+    grid.widths -= margin
+    start, end = 0, len(grid)
+    if skip_rows is None:
+        start, end = _count_titles(grid, gaps), end - _count_footers(grid, gaps)
+    for where, rows in [("above", slice(start)), ("below", slice(end, None))]:
+        source.report.name(f"rows {where} the table set aside", _first_texts(grid.rows(rows)))
+    source.report.note("empty rows dropped", gaps[start + 1 : end].sum())
+    return grid.rows(slice(start, end))
+
+
+def _has_subheader(grid: Grid) -> bool:
+    """Tell whether the second row names the columns that the first leaves to a spanning title."""
+    top, second = grid.cells[:2] if len(grid) > 2 else (grid.cells[0], grid.cells[0])
+    spanned = np.flatnonzero((top == 0) & (np.cumsum(top) > 0) & grid.cells[1:].any(axis=0))
+    return bool(len(spanned)) and all(
+        second[j]
+        and not is_number(grid.texts[second[j]])
+        and second[j] not in grid.cells[2:, j]
+        and second[j - 1]
+        and (second[0] in (0, top[0]) or j == 1 or top[1] == 0)
+        for j in spanned
+    )
+
+
+def _join_headers(top: Sequence[str], second: Sequence[str]) -> list[str]:
+    names, title = [], ""
+    for upper, lower in zip(top, second, strict=True):
+        title = upper or title
+        plain = lower in ("", upper, "Response", "Open-Ended Response")  # SurveyMonkey's fillers
+        names.append(upper if plain else f"{title} - {lower}" if title else lower)
+    return names
+
+
+def _without_repeated_headers(body: Grid, header: np.ndarray, report: Report) -> Grid:
+    """Drop the headers that joining files leaves, if their texts are not also values."""
+    matches = body.cells == header
+    repeats = matches.all(axis=1)
+    is_text = not all(is_number(body.texts[cell]) for cell in header)
+    if repeats.any() and is_text and len(header) > 1 and not matches[~repeats][:, header > 0].any():
+        report.note("repeated header rows dropped", repeats.sum())
+        return body.rows(~repeats)
+    return body
+
+
+def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
+    """Name the columns. Those without a name take their position, from 1."""
+    check_choice("header", header, [True, False])
+    names = captions = grid.row(0) if header else [""] * grid.cells.shape[1]
+    body = grid
+    if header:
+        width = grid.widths[0]
+        beyond = grid.cells[:, width:].any(axis=1)
+        if beyond.any():
+            raise ValueError(
+                f"line {grid.lines[np.argmax(beyond)]} has more cells than the {width} of the "
+                f"header on line {grid.lines[0]}; quote a cell that holds the delimiter, or pass "
+                "delimiter=, skip_rows= or header="
+            )
+        n_rows = 1
+        for row in range(1, min(3, len(grid))):
+            if any(text.startswith('{"ImportId"') for text in grid.row(row)):  # Qualtrics
+                n_rows, captions = row + 1, grid.row(row - 1)
+        if n_rows == 1 and len(grid) > 1 and grid.row(1)[0] == "Start Date" != names[0]:
+            n_rows, captions = 2, grid.row(1)
+        if n_rows == 1 and _has_subheader(grid):
+            n_rows = 2
+            names = captions = _join_headers(names, grid.row(1))
+        report.note("extra header rows", n_rows - 1)
+        body = _without_repeated_headers(grid.rows(slice(n_rows, None)), grid.cells[0], report)
+    has_cells = body.cells.any(axis=0)
+    kept = [j for j, name in enumerate(names) if name or has_cells[j]]
+    if header:
+        report.note("short rows filled with empty cells", np.sum(body.widths <= kept[-1]))
+    unnamed = "column {}" if header else "{}"
+    names = distinct((names[j] or unnamed.format(j + 1) for j in kept), "columns", report)
+    captions = [captions[j] or name for j, name in zip(kept, names, strict=True)]
+    return Sheet(body.columns(kept), names, captions, header)

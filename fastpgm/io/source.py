@@ -1,0 +1,153 @@
+"""A file's bytes and text, and what both readers tell the user about it."""
+
+import codecs
+import gzip
+import io
+import os
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from fastpgm._checks import brief
+from fastpgm._errors import DataWarning
+
+MAX_BYTES = 2_000_000_000
+
+File = str | os.PathLike[str] | IO[Any]
+
+_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+class Report(Counter[str]):
+    """What a reader changed or assumed: a count for each description."""
+
+    def note(self, what: str, count: Any = 1) -> None:
+        """Count something, unless it never happened."""
+        if count:
+            self[what] += int(count)
+
+    def name(self, what: str, names: Iterable[Any]) -> None:
+        """Count things and say which they were."""
+        names = list(names)
+        self.note(f"{what} ({brief(names, 8)})", len(names))
+
+
+def check_bytes(size: int) -> None:
+    """Refuse a file that is too large to read."""
+    if size > MAX_BYTES:
+        raise ValueError(f"the file holds more than the limit of {MAX_BYTES:,} bytes")
+
+
+def _unzip(data: bytes) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            parts: list[bytes] = []
+            while part := file.read(1 << 24):
+                parts.append(part)
+                check_bytes(sum(map(len, parts)))
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"the gzip file is damaged: {error}") from None
+    return b"".join(parts)
+
+
+class Source:
+    """The content of a path or an open file, with the report on reading it."""
+
+    def __init__(self, file: Any, name: str, encoding: str | None):
+        if hasattr(file, "read"):
+            data = file.read()
+        else:
+            path = Path(file).expanduser()
+            check_bytes(path.stat().st_size)
+            data = path.read_bytes()
+        if isinstance(data, str):
+            data, encoding = data.encode(), "utf-8"
+        self.data = _unzip(data) if data.startswith(b"\x1f\x8b") else data
+        self.suffix = Path(name.lower().removesuffix(".gz")).suffix
+        self.is_workbook = self.data.startswith(b"PK\x03\x04")
+        self.report = Report()
+        self.text = "" if self.is_workbook else self._decode(encoding)
+        if not self.is_workbook:
+            self.data = b""
+            if not self.text or self.text.isspace():
+                raise ValueError("the file is empty")
+
+    def _guess_encoding(self) -> str:
+        for mark, encoding in _MARKS.items():
+            if self.data.startswith(mark):
+                return encoding
+        start = self.data[:1000]
+        for offset, encoding in enumerate(["utf-16-be", "utf-16-le"]):
+            if start[offset::2].count(0) > len(start) / 4 > 4 * start[1 - offset :: 2].count(0):
+                return encoding
+        try:
+            self.data.decode("utf-8")
+        except UnicodeDecodeError:
+            # A UTF-8 file with a few bad bytes must not be garbled whole.
+            if self.data.decode("utf-8", "ignore").isascii():
+                self.report.note("files read as Windows-1252 (see encoding=)")
+                return "cp1252"
+        return "utf-8"
+
+    def _decode(self, encoding: str | None) -> str:
+        if self.data.startswith(b"\xd0\xcf\x11\xe0"):
+            raise ValueError("this is an old or encrypted Excel file; save it as xlsx or CSV")
+        encoding = encoding or self._guess_encoding()
+        try:
+            text = self.data.decode(encoding)
+        except LookupError:
+            raise ValueError(f"encoding={encoding!r} is not a known text encoding") from None
+        except UnicodeDecodeError as error:
+            line = self.data.count(b"\n", 0, error.start) + 1
+            raise ValueError(
+                f"line {line} is not {encoding} text; name the file's encoding with encoding="
+            ) from None
+        text = text.lstrip("\ufeff").rstrip("\x1a\0")  # DOS ends a file with Ctrl-Z
+        if "\0" in text:
+            raise ValueError("this is not a text or xlsx file; if it is text, pass encoding=")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def reading(file: File, encoding: str | None) -> Iterator[Source]:
+    """Open a file; put its name on any error, and warn of what its report holds at the end."""
+    if isinstance(file, str | os.PathLike):
+        name = os.fspath(file)
+    elif hasattr(file, "read"):
+        name = str(getattr(file, "name", "the file"))
+    else:
+        raise TypeError(f"expected a path or an open file; got {type(file).__name__}")
+    try:
+        source = Source(file, name, encoding)
+        yield source
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    if source.report:
+        changes = "; ".join(f"{what}: {count:,}" for what, count in source.report.items())
+        warnings.warn(f"{name}: {changes}", DataWarning, stacklevel=4)
+
+
+def distinct(names: Iterable[str], what: str, report: Report) -> list[str]:
+    """Return the names with a number after each repeat, and report those."""
+    names = list(names)
+    taken, seen = set(names), Counter[str]()
+    renamed = []
+    for index, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name} ({seen[name]})" in taken:
+                seen[name] += 1
+            names[index] = f"{name} ({seen[name]})"
+            renamed.append(names[index])
+    report.name(f"{what} renamed because their names repeat", renamed)
+    return names
