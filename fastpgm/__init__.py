@@ -5,6 +5,11 @@ from types import ModuleType as _Module
 
 from fastpgm._errors import DataWarning
 from fastpgm._version import __version__
+from fastpgm.cutset.network import CutsetNetwork
+from fastpgm.cutset.tree import ChowLiuTree
+from fastpgm.ensemble.bagging import Bagging
+from fastpgm.ensemble.mixture import Mixture
+from fastpgm.ensemble.stacking import Stacking
 from fastpgm.io.ballots import read_rankings
 from fastpgm.io.tables import read_table
 from fastpgm.rankings.data import Rankings
@@ -14,11 +19,16 @@ from fastpgm.rankings.riffle import RiffleModel
 from fastpgm.rankings.simulate import simulate_rankings
 
 __all__ = [
+    "Bagging",
+    "ChowLiuTree",
+    "CutsetNetwork",
     "DataWarning",
     "Hierarchy",
+    "Mixture",
     "PlackettLuce",
     "Rankings",
     "RiffleModel",
+    "Stacking",
     "__version__",
     "read_rankings",
     "read_table",

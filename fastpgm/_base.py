@@ -109,7 +109,7 @@ class Model(DensityMixin, BaseEstimator, ABC):
         data = Data(encoding, codes, check_weights(sample_weight, len(codes)))
         valid = None
         if X_val is not None:
-            valid_codes = encoding.encode(X_val)
+            valid_codes = encoding.encode(X_val, **self._reading)
             if not len(valid_codes):
                 raise ValueError("X_val has no rows")
             valid = Rows(valid_codes, np.ones(len(valid_codes)))
@@ -132,7 +132,7 @@ class Model(DensityMixin, BaseEstimator, ABC):
         ndarray of shape (n_rows,)
         """
         check_is_fitted(self)
-        return self._log_evidence(self._encoding.encode(X))
+        return self._log_evidence(self._encoding.encode(X, **self._reading))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood of the rows, in nats.
@@ -170,7 +170,7 @@ class Model(DensityMixin, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         check_number("n_samples", n_samples, whole=True)
-        codes = np.repeat(self._encoding.encode_given(given), n_samples, axis=0)
+        codes = np.repeat(self._encoding.encode_given(given, **self._reading), n_samples, axis=0)
         return self._encoding.decode(self._draw(codes, check_rng(random_state)))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -192,6 +192,25 @@ class Model(DensityMixin, BaseEstimator, ABC):
         twin = type(self)(**self.get_params(deep=False))
         twin._encoding = encoding
         return twin
+
+    @property
+    def _lenient(self) -> bool:
+        """Whether unknown categories count as missing. Only table models have the option."""
+        return getattr(self, "handle_unknown", None) == "missing"
+
+    @property
+    def _reading(self) -> dict[str, bool]:
+        return {"lenient": True} if self._lenient else {}
+
+    def _clusters(
+        self, data: Data, weight: np.ndarray, n_clusters: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return a cluster number for each row, from which a mixture of this model starts."""
+        return rng.integers(n_clusters, size=len(weight))
+
+    def _log_evidence_of(self, data: Data) -> np.ndarray:
+        """Score the training rows, which a family may do faster from its packed copy."""
+        return self._log_evidence(data.codes)
 
     def _mean_score(self, rows: Rows) -> float:
         return float(np.average(self._log_evidence(rows.codes), weights=rows.weight))

@@ -5,6 +5,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["FASTPGM_OFFLINE"] = "1"
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -17,13 +17,18 @@ _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:10] + ("b" if numba.config.BOUND
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, and cache it where that is possible."""
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # nowhere is writable
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a kernel that allocates nothing, so that it and its helpers count no references."""
+    return kernel(function, _nrt=False)
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -1,0 +1,38 @@
+"""The naive Bayes clustering from which a mixture of table models starts."""
+
+import numpy as np
+
+from fastpgm._base import Data
+from fastpgm._parallel import checkpoint
+from fastpgm.cutset.gaps import has_gaps
+from fastpgm.cutset.packing import PackedSet
+from fastpgm.kernels.clusters import reassign
+from fastpgm.kernels.simd import LANES
+
+_ROUNDS = 12
+
+
+def naive_bayes_clusters(
+    data: Data, weight: np.ndarray, n_clusters: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return a cluster for each row that has weight. A gap counts as the first category."""
+    if has_gaps(data):
+        data = Data(data.encoding, np.maximum(data.codes, 0), data.weight)
+    packed, rows = PackedSet.of(data), np.flatnonzero(weight > 0)
+    width, n = -(-n_clusters // LANES) * LANES, packed.n_indicators
+    marginal = np.diagonal(packed.marginal_prior)[:n, None]
+    base, effect = np.full(width, -np.inf), np.zeros((n, width))
+    base[:n_clusters] = 0
+    clusters = np.zeros(len(weight), np.intp)
+    for _ in range(_ROUNDS):
+        checkpoint()
+        counts, luck = np.zeros((n, width)), rng.random(len(rows))
+        reassign(
+            packed.table.bits, rows, weight, base, effect, luck, np.empty(width), clusters, counts
+        )
+        sizes = np.bincount(clusters, weight, width) + 1
+        present = (counts + marginal) / sizes
+        absent = np.log1p(-present) if data.encoding.binary else np.zeros_like(present)
+        effect = np.log(present) - absent
+        base[:n_clusters] = (np.log(sizes) + absent.sum(axis=0))[:n_clusters]
+    return clusters

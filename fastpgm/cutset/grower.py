@@ -1,0 +1,225 @@
+"""Driving the growth kernel: memory, progress, and the split search on all cores."""
+
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpgm._parallel import checkpoint, in_blocks, progress
+from fastpgm.cutset.packing import PackedSet
+from fastpgm.kernels import growth
+from fastpgm.kernels.growth import Growth, Rules
+from fastpgm.kernels.inference import Circuit
+from fastpgm.kernels.splits import Smoothing, score_splits
+from fastpgm.kernels.trees import make_workspace, pair_matrices
+
+_SPLITS = {"likelihood": growth.LIKELIHOOD, "entropy": growth.ENTROPY, "random": growth.RANDOM}
+_NO_PLAN = np.zeros(0, np.int32)
+_PAIRS_PER_TASK = 4e5  # enough work to be worth handing to another thread
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to grow one network. The defaults give a single tree."""
+
+    alpha: float
+    prior: str
+    shrinkage: float
+    split: str = "random"
+    min_size: float = np.inf
+    max_candidates: int = 1
+
+
+class Plan(NamedTuple):
+    """An OR tree, laid out as in a `Circuit`."""
+
+    split: np.ndarray
+    child: np.ndarray
+
+
+class Grown(NamedTuple):
+    """A network, with what was learned on the way."""
+
+    circuit: Circuit
+    pseudo: np.ndarray  # the smoothing's share of each cell, if asked for
+    nodes: np.ndarray | None = None  # growth.NODE records
+
+
+class Grower:
+    """Grows one network on the rows that have weight.
+
+    With `valid`, every node's tree is also scored on that set. With `plan`, only the leaves and
+    the branch weights are learned.
+    """
+
+    def __init__(
+        self,
+        packed: PackedSet,
+        weight: np.ndarray,
+        settings: Settings,
+        *,
+        valid: PackedSet | None = None,
+        plan: Plan | None = None,
+        keep_pseudo: bool = False,
+        seed: int = 0,
+        n_jobs: int | None = 1,
+    ) -> None:
+        self.packed, self.n_jobs, self.keep_pseudo = packed, n_jobs, keep_pseudo
+        self.table, rows = packed.select(weight)
+        self.valid, valid_rows = valid.select(valid.weight) if valid else (self.table, rows[:0])
+        self.size = float(weight.sum())
+        self.rules = Rules(
+            growth.PLANNED if plan else _SPLITS[settings.split],
+            float(settings.min_size),
+            1 if settings.split == "random" else int(settings.max_candidates),
+            float(settings.alpha),
+            float(settings.shrinkage),
+            settings.prior == "marginal",
+            settings.prior == "parent",
+            valid is not None,
+            *(plan or (_NO_PLAN, _NO_PLAN)),
+        )
+        self.state = self._start(rows, valid_rows, settings, seed)
+        self._local = threading.local()
+
+    def _start(
+        self, rows: np.ndarray, valid_rows: np.ndarray, settings: Settings, seed: int
+    ) -> Growth:
+        packed, n_values = self.packed, self.table.n_values
+        cursor, nodes = np.zeros(1, growth.CURSOR), np.zeros(1 + n_values.max(), growth.NODE)
+        cursor["n_nodes"], cursor["random"] = 1, seed
+        root = nodes[0]
+        root["up"] = root["below"] = -1
+        root["stop"], root["valid_stop"] = len(rows), len(valid_rows)
+        root["weight"], root["alpha"] = 1, settings.alpha
+        if self.rules.inherits:  # the root, having no parent, starts from one uniform row
+            priors = pair_matrices(len(rows).bit_length() + 3, len(packed.uniform_prior))
+            priors[0], priors[1] = packed.marginal_prior, packed.uniform_prior
+            root["slot"] = root["free_slot"] = root["alpha"] = 1
+        else:
+            priors = (packed.marginal_prior if self.rules.divides else packed.uniform_prior)[None]
+        n_cells = len(packed.work.log_table)
+        return Growth(
+            cursor,
+            nodes,
+            rows,
+            valid_rows,
+            np.empty(len(rows) + len(valid_rows) + 2, np.int32),
+            priors,
+            np.empty(len(n_values), np.int32),
+            np.empty(n_values.max()),
+            np.empty(len(n_values), np.int32),
+            np.empty(len(n_values), np.int32),
+            np.empty(n_cells),
+            np.empty(n_cells if self.keep_pseudo else 0),
+        )
+
+    def run(self) -> Grown:
+        """Grow the network."""
+        work, cursor = self.packed.work, self.state.cursor[0]
+        status = growth.grow(self.table, self.valid, self.rules, self.state, work, growth.UNDECIDED)
+        if status != growth.DONE:  # a single tree is too quick to be worth a progress bar
+            with progress("Growing", round(self.size)) as bar:
+                while status != growth.DONE:
+                    checkpoint()
+                    bar.update(int(cursor["finished"]) - bar.n)
+                    if status == growth.FULL:
+                        self._make_room()
+                    answer = self._best_split() if status == growth.ASKING else growth.UNDECIDED
+                    status = growth.grow(
+                        self.table, self.valid, self.rules, self.state, work, answer
+                    )
+        state, nodes = self.state, self.state.nodes[: cursor["n_nodes"]]
+        parents = state.parent[: cursor["n_factors"], None].copy()
+        circuit = Circuit(
+            self.table.n_values,
+            nodes["split"].astype(np.int32),
+            nodes["child"].astype(np.int32),
+            np.log(nodes["weight"]),
+            nodes["first_factor"].copy(),
+            nodes["first_cell"].copy(),
+            state.column[: cursor["n_factors"]].copy(),
+            parents,
+            parents,
+            state.log_table[: cursor["n_cells"]].copy(),
+        )
+        return Grown(circuit, state.pseudo[: cursor["n_cells"]], nodes)
+
+    def _make_room(self) -> None:
+        """Enlarge whichever arrays could not take one more node."""
+        state, cursor = self.state, self.state.cursor[0]
+        factors = cursor["n_factors"] + len(state.candidates)
+        cells = cursor["n_cells"] + len(self.packed.work.log_table)
+        needed = {"nodes": cursor["n_nodes"] + len(state.weights), "log_table": cells}
+        needed |= {"column": factors, "parent": factors, "pseudo": cells * self.keep_pseudo}
+        for name, size in needed.items():
+            old = getattr(state, name)
+            if size > len(old):
+                new = np.zeros(max(2 * size, 256), old.dtype)
+                new[: len(old)] = old
+                self.state = self.state._replace(**{name: new})
+
+    def _best_split(self) -> int:
+        """Return the column whose split gains most, if that beats the BIC penalty, or LEAF."""
+        state, cursor = self.state, self.state.cursor[0]
+        node, candidates = state.nodes[cursor["top"]], state.candidates[: cursor["n_candidates"]]
+        penalty = max(np.log(self.size) / 2, 0)
+
+        def gains(candidates: np.ndarray, rough: bool) -> np.ndarray:
+            scores = self._score(node, candidates, rough)
+            return scores - node["score"] - penalty * (self.table.n_values[candidates] - 1)
+
+        rough = self.table.binary and len(candidates) > 2
+        gain = gains(candidates, rough)
+        if rough:
+            # Rounding can swap two nearly equal edges, so whatever is close is settled in float64.
+            margin = 2 + 1e-4 * abs(node["score"])
+            close = gain > max(gain.max(), 0) - margin
+            candidates, gain = candidates[close], gain[close]
+            if len(gain) > 1 or (gain < margin).any():
+                gain = gains(candidates, False)
+        if not (gain > 0).any():
+            return growth.LEAF
+        return int(candidates[np.argmax(gain >= gain.max() - 1e-12 * abs(node["score"]))])
+
+    def _score(self, node: np.void, candidates: np.ndarray, rough: bool) -> np.ndarray:
+        state, rules, own = self.state, self.rules, self.packed.work
+        rows, size = state.rows[node["start"] : node["stop"]], float(node["size"])
+        prior = state.priors[node["free_slot"] if rules.inherits else 0]
+        alpha = float(node["alpha"]) if rules.divides else rules.alpha
+        shared = self.table, rows, own.counts, size, own.active, prior
+        smoothing = Smoothing(alpha, rules.shrinkage, rules.divides)
+        scores = np.empty(len(candidates))
+
+        def score(block: slice) -> None:
+            if not hasattr(self._local, "scratch"):
+                work = make_workspace(self.table)
+                self._local.scratch = work, np.empty_like(state.spare_rows), state.weights.copy()
+            scratch = self._local.scratch
+            score_splits(*shared, smoothing, candidates[block], rough, *scratch, scores[block])
+
+        pairs = len(own.counts) ** 2 * (1 + len(rows) / 5e3)
+        in_blocks(score, len(candidates), int(_PAIRS_PER_TASK / pairs) + 1, self.n_jobs)
+        return scores
+
+
+def cut_back(grown: Grown, min_size: float, prune: bool) -> tuple[Plan, float]:
+    """Cut a validated network back, and return it with its total validation log-likelihood.
+
+    A node smaller than `min_size` becomes a leaf. With `prune`, so does one whose subtree does no
+    better than its own tree.
+    """
+    net, nodes = grown.circuit, grown.nodes
+    assert nodes is not None
+    split, score = net.split.copy(), nodes["valid_score"].copy()
+    entering = nodes["valid_size"] * net.log_weight
+    split[nodes["size"] < min_size] = growth.LEAF
+    for node in np.flatnonzero(split >= 0)[::-1]:
+        children = slice(net.child[node], net.child[node] + net.n_values[split[node]])
+        below = (score[children] + entering[children]).sum()
+        if prune and below <= score[node]:
+            split[node] = growth.LEAF
+        else:
+            score[node] = below
+    return Plan(split, net.child), float(score[0])

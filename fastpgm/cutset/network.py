@@ -1,0 +1,201 @@
+"""The cutset network."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastpgm._base import Data, Rows, hold_out
+from fastpgm._checks import check_choice, check_number, require, stored
+from fastpgm._display import Drawn
+from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
+from fastpgm.cutset.model import TableModel
+from fastpgm.cutset.packing import PackedSet
+from fastpgm.cutset.tree import AUTO_SHRINKAGE
+
+_AUTO_ALPHAS = (10.0, 70.0, 500.0)
+_AUTO_PAIRS = 4e6  # candidates times indicators squared, which bounds the cost of one node
+
+
+def _options(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+
+
+class CutsetNetwork(Drawn, TableModel):
+    """A decision tree with a Chow-Liu tree at each leaf: a density model with exact inference.
+
+    With no arguments it tunes and prunes itself on validation rows. Giving `alpha` selects the
+    papers' learners instead: the other "auto" options then take the papers' values, so that
+    ``CutsetNetwork(alpha=1000, min_samples_split=1000)`` is dCSN [1]_.
+
+    Parameters
+    ----------
+    split : {"likelihood", "entropy", "random"}, default="likelihood"
+        How a node chooses its column. "likelihood" takes the best gain in log-likelihood, if it
+        exceeds (k - 1) log(M) / 2 for a k-way split of a set of M rows [1]_. "entropy" takes the
+        best gain in the columns' mean entropy, until that is below 0.01 [2]_.
+    alpha : float, list of floats or "auto", default="auto"
+        The weight of the prior, in rows. The best of a list is chosen on validation rows.
+    min_samples_split : float, list of floats or "auto", default="auto"
+        A node with less total weight is a leaf. The best of a list is chosen on validation rows.
+        "auto" is a hundredth of the rows, and at least 20.
+    max_features : int, "sqrt", None or "auto", default="auto"
+        How many random columns a node tries; None means all. "auto" means all if `alpha` is
+        given, and otherwise fewer as a table grows past 150 columns.
+    prior : {"auto", "marginal", "parent", "uniform"}, default="auto"
+        What the prior's rows follow. "marginal" is dCSN's: the pair marginals of the whole set,
+        with `alpha` divided among the branches. "parent" is the smoothed pair marginals of the
+        node above. "uniform" is Laplace smoothing. "auto" means "parent", but if `alpha` is
+        given, "marginal" for likelihood splits and "uniform" for entropy splits.
+    shrinkage : float or "auto", default="auto"
+        As in `ChowLiuTree`. "auto" is 2, or 0 if `alpha` is given.
+    prune : bool or "auto", default="auto"
+        Whether a subtree becomes one tree unless it does better on validation rows [2]_.
+        "auto" means yes, unless `alpha` is given.
+    handle_unknown : {"error", "missing"}, default="error"
+        What to do with a category that was neither seen in training nor declared.
+    random_state : int or numpy.random.Generator, default=0
+    n_jobs : int, optional
+        The number of threads; all cores by default. It never changes the result.
+
+    Attributes
+    ----------
+    n_or_nodes_ : int
+    alpha_, min_samples_split_ : float
+        The values used.
+
+    References
+    ----------
+    .. [1] Di Mauro, Vergari and Esposito, "Learning accurate cutset networks by exploiting
+       decomposability", AI*IA 2015.
+    .. [2] Rahman, Kothalkar and Gogate, "Cutset networks", ECML PKDD 2014, as [1]_ describes it.
+
+    Examples
+    --------
+    >>> from fastpgm import CutsetNetwork
+    >>> X = [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]] * 50  # parity, which no tree can hold
+    >>> net = CutsetNetwork().fit(X)
+    >>> net.n_or_nodes_
+    1
+    >>> net.impute([[1, None, 0]])
+    array([[1, 1, 0]])
+    """
+
+    def __init__(
+        self,
+        split: str = "likelihood",
+        *,
+        alpha: float | Sequence[float] | str = "auto",
+        min_samples_split: float | Sequence[float] | str = "auto",
+        max_features: int | str | None = "auto",
+        prior: str = "auto",
+        shrinkage: float | str = "auto",
+        prune: bool | str = "auto",
+        handle_unknown: str = "error",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.split = split
+        self.alpha = alpha
+        self.min_samples_split = min_samples_split
+        self.max_features = max_features
+        self.prior = prior
+        self.shrinkage = shrinkage
+        self.prune = prune
+        self.handle_unknown = handle_unknown
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def n_or_nodes_(self) -> int:
+        """The number of nodes that split on a column."""
+        return int(np.count_nonzero(self._circuit.split >= 0))
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_choice("split", self.split, ["likelihood", "entropy", "random"])
+        for name in "alpha", "min_samples_split":
+            given = getattr(self, name)
+            for value in _options(given) or [given]:
+                check_number(name, value, strict=True, also=["auto"] if value is given else [])
+        check_number("max_features", self.max_features, 1, whole=True, also=["auto", "sqrt", None])
+        check_choice("prior", self.prior, ["auto", "marginal", "parent", "uniform"])
+        check_number("shrinkage", self.shrinkage, also=["auto"])
+        check_choice("prune", self.prune, ["auto", True, False])
+
+    @property
+    def _auto(self) -> bool:
+        return isinstance(self.alpha, str)
+
+    @property
+    def _prunes(self) -> bool:
+        return self._auto if self.prune == "auto" else bool(self.prune)
+
+    @property
+    def _validates(self) -> bool:
+        n_choices = len(_options(self.alpha)) * len(_options(self.min_samples_split))
+        return self._auto or self._prunes or n_choices > 1
+
+    def _settings(self, packed: PackedSet, alpha: float, min_size: float) -> Settings:
+        n_columns, candidates, prior = len(packed.table.n_values), self.max_features, self.prior
+        if candidates == "auto":
+            limited = self._auto and self.split == "likelihood"
+            candidates = max(2, int(_AUTO_PAIRS / packed.n_indicators**2)) if limited else None
+        elif candidates == "sqrt":
+            candidates = math.isqrt(n_columns)
+        if prior == "auto":
+            papers = {"likelihood": "marginal", "entropy": "uniform"}
+            prior = "parent" if self._auto else papers.get(self.split, "parent")
+        shrinkage = AUTO_SHRINKAGE * self._auto if self.shrinkage == "auto" else self.shrinkage
+        return Settings(
+            alpha, prior, float(shrinkage), self.split, min_size, int(candidates or n_columns)
+        )
+
+    def _learn(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> Grown:
+        packed, seed = PackedSet.of(data), int(rng.integers(2**63))
+        alphas = _AUTO_ALPHAS if self._auto else _options(self.alpha)
+        sizes = _options(self.min_samples_split)
+        if isinstance(self.min_samples_split, str):
+            sizes = [max(20, weight.sum() / 100)]
+        settings, plan = self._settings(packed, alphas[0], min(sizes)), None
+        if self._validates:
+            rest, rest_weight = data, weight
+            if valid is None:
+                rest, valid = hold_out(data, weight, rng)
+                rest_weight = rest.weight
+            checks, best = PackedSet(self._encoding, *valid), -np.inf
+            for trial in [replace(settings, alpha=alpha) for alpha in alphas]:
+                grown = Grower(
+                    PackedSet.of(rest),
+                    rest_weight,
+                    trial,
+                    valid=checks,
+                    seed=seed,
+                    n_jobs=self.n_jobs,
+                ).run()
+                for size in sizes:  # one deep network, cut back, serves every size
+                    cut, score = cut_back(grown, size, self._prunes)
+                    if score > best:
+                        best, plan, settings = score, cut, replace(trial, min_size=size)
+        self.alpha_, self.min_samples_split_ = float(settings.alpha), float(settings.min_size)
+        keep = "filled" in data.cache
+        return Grower(
+            packed, weight, settings, plan=plan, keep_pseudo=keep, seed=seed, n_jobs=self.n_jobs
+        ).run()
+
+    def _relearn(self, data: Data, weight: np.ndarray, rng: np.random.Generator) -> Grown:
+        packed, plan = PackedSet.of(data), Plan(self._circuit.split, self._circuit.child)
+        settings = self._settings(packed, self.alpha_, self.min_samples_split_)
+        return Grower(packed, weight, settings, plan=plan).run()
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {**super()._arrays(), "chosen": np.array([self.alpha_, self.min_samples_split_])}
+
+    def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        super()._restore(arrays)
+        self.alpha_, self.min_samples_split_ = stored(arrays, "chosen", np.float64, 2).tolist()
+        require(self.alpha_ > 0, "alpha is not positive")

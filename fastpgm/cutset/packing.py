@@ -1,0 +1,82 @@
+"""A complete training set as bits, with what all fits to it share."""
+
+import threading
+from functools import cached_property
+
+import numpy as np
+
+from fastpgm._base import Data
+from fastpgm._parallel import checkpoint
+from fastpgm.cutset.encoding import Columns
+from fastpgm.kernels.counting import Packed, combine, count_pairs, pack
+from fastpgm.kernels.simd import LANES
+from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices
+
+_PAIRS_PER_CALL = 2e11  # rows times indicators squared: a fraction of a second of popcounts
+
+
+class PackedSet:
+    """The bits of a table without gaps, its priors, and each thread's workspace for it."""
+
+    def __init__(self, columns: Columns, codes: np.ndarray, weight: np.ndarray) -> None:
+        self.columns, self.weight = columns, weight
+        first = np.arange(codes.shape[1], dtype=np.int32) if columns.binary else columns.starts[:-1]
+        self.n_indicators = codes.shape[1] if columns.binary else int(columns.starts[-1])
+        bits = np.zeros((len(codes), -(-self.n_indicators // LANES)), np.uint16)
+        pack(codes, first, columns.binary, bits)
+        self.table = Packed(bits, weight, False, columns.binary, columns.n_values, first)
+        self._local = threading.local()
+
+    @classmethod
+    def of(cls, data: Data) -> "PackedSet":
+        """Return the packed copy that all members of an ensemble share."""
+        if "packed" not in data.cache:
+            data.cache["packed"] = cls(data.encoding, data.codes, data.weight)
+        return data.cache["packed"]
+
+    def select(self, weight: np.ndarray) -> tuple[Packed, np.ndarray]:
+        """Return the table and the list of rows that stand for these weights.
+
+        Small whole weights, as in a bootstrap, become repeats, and so stay countable by popcount.
+        """
+        rows = np.flatnonzero(weight > 0).astype(np.int32)
+        present = weight[rows]
+        if (present == 1).all():
+            return self.table, rows
+        if present.sum() <= 4 * len(rows) and (present == present.round()).all():
+            return self.table, np.repeat(rows, present.astype(np.intp))
+        return self.table._replace(weight=weight, weighted=True), rows
+
+    @property
+    def work(self) -> Workspace:
+        """The calling thread's workspace."""
+        if not hasattr(self._local, "work"):
+            self._local.work = make_workspace(self.table)
+        return self._local.work
+
+    @cached_property
+    def uniform_prior(self) -> np.ndarray:
+        """The pair marginals of the uniform distribution."""
+        n_values = self.columns.n_values
+        repeats = 1 if self.columns.binary else n_values
+        share = np.repeat(1 / n_values, repeats)
+        column = np.repeat(np.arange(len(n_values)), repeats)
+        prior = pair_matrices(LANES * self.table.bits.shape[1])
+        used = prior[: len(share), : len(share)]
+        np.outer(share, share, out=used)
+        used[column[:, None] == column] = 0
+        np.fill_diagonal(used, share)
+        return prior
+
+    @cached_property
+    def marginal_prior(self) -> np.ndarray:
+        """The pair marginals of the whole set, smoothed by one uniform row."""
+        table, rows = self.select(self.weight)
+        prior, work = pair_matrices(len(self.uniform_prior)), self.work
+        scale, step = 1 / (self.weight.sum() + 1), int(_PAIRS_PER_CALL / len(prior) ** 2)
+        combine(scale, self.uniform_prior, 0.0, prior, prior)
+        for start in range(0, len(rows), step):
+            checkpoint()
+            count_pairs(table, rows[start : start + step], work.words, work.counts)
+            combine(scale, work.counts, 1.0, prior, prior)
+        return prior

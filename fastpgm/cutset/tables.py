@@ -1,0 +1,146 @@
+"""One view of arrays, sparse matrices and DataFrames."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from fastpgm._checks import brief
+
+MAX_CELLS = 4 * 10**9
+_BLOCK = 2**17  # cells converted at a time, so that they are checked while in the cache
+
+
+class Column(NamedTuple):
+    """One column of a table."""
+
+    positions: np.ndarray  # [row]: an index into `values`, or -1 for a missing cell
+    values: list[Any]
+    declared: bool  # whether `values` came from a Categorical, and may include unseen ones
+
+
+class Table:
+    """A table with its columns in a fixed order. `names` is None unless it is a DataFrame."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self.n_rows, n_columns = source.shape
+        self.names = list(source.columns) if isinstance(source, pd.DataFrame) else None
+        self.labels: Sequence[Hashable] = range(n_columns) if self.names is None else self.names
+
+    @property
+    def dtypes(self) -> list[str]:
+        """The name of each column's type."""
+        if self.names is None:
+            dtype = self.source.dtype
+            return [dtype.kind if dtype.kind in "US" else str(dtype)] * len(self.labels)
+        return [_dtype_name(dtype) for dtype in self.source.dtypes]
+
+    @property
+    def matrix(self) -> Any:
+        """The cells as one array or sparse matrix, or None if the columns' types differ."""
+        if self.names is None:
+            return self.source
+        dtypes = set(self.source.dtypes)
+        plain = len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype)
+        return self.source.to_numpy() if plain else None
+
+    def aligned(self, names: list[Hashable] | None, n_columns: int) -> "Table":
+        """Return the table with a model's columns: by name if both have names, else as it is."""
+        if names is None or self.names is None:
+            if len(self.labels) != n_columns:
+                raise ValueError(
+                    f"X has {len(self.labels)} features, but the model is expecting {n_columns} "
+                    "features as input"
+                )
+            if self.names is None or set(self.names) != set(range(n_columns)):
+                return self
+            names = list(range(n_columns))
+        if names == self.names:
+            return self
+        here, wanted = {name: j for j, name in enumerate(self.names)}, set(names)
+        faults = []
+        if absent := [name for name in names if name not in here]:
+            faults.append(f"lacks the columns {brief(absent)} (add them as NaN to sum them out)")
+        if extra := [name for name in self.names if name not in wanted]:
+            faults.append(f"has the columns {brief(extra)}, which the model was not fitted on")
+        if faults:
+            raise ValueError(f"the table {' and '.join(faults)}")
+        return Table(self.source.iloc[:, [here[name] for name in names]])
+
+    def zero_one_codes(self) -> np.ndarray | None:
+        """Return the cells as int8 if each is 0 or 1. This is the fast path."""
+        matrix = self.matrix
+        if matrix is None or matrix.dtype.kind not in "biuf":
+            return None
+        if sparse.issparse(matrix):
+            plain = np.isin(matrix.data, (0, 1)).all()
+            return matrix.astype(np.int8).toarray(order="C") if plain else None
+        if matrix.itemsize == 1:
+            plain = matrix.view(np.uint8).max(initial=0) <= 1
+            return np.require(matrix.view(np.int8), requirements=["C", "W"]) if plain else None
+        codes, step = np.empty(matrix.shape, np.int8), max(1, _BLOCK // matrix.shape[1])
+        for start in range(0, len(matrix), step):
+            block = matrix[start : start + step]
+            ones = np.equal(block, 1, out=codes[start : start + step].view(np.bool_))
+            if np.count_nonzero(ones) + np.count_nonzero(block == 0) < block.size:
+                return None
+        return codes
+
+    def column(self, j: int) -> Column:
+        """Return one column, as its distinct values and each row's position among them."""
+        if self.names is not None:
+            cells = self.source.iloc[:, j]
+            if isinstance(cells.dtype, pd.CategoricalDtype):
+                return Column(cells.cat.codes.to_numpy(), cells.cat.categories.tolist(), True)
+        elif sparse.issparse(self.source):
+            cells = self.source[:, [j]].toarray().ravel()
+        else:
+            cells = self.source[:, j]
+        try:
+            positions, values = pd.factorize(pd.Series(cells))
+        except TypeError as error:
+            raise TypeError(
+                f"column {self.labels[j]!r} holds a value that cannot be a category ({error}): "
+                "each argument must be a string, a boolean or a number"
+            ) from None
+        return Column(positions, values.tolist(), False)
+
+
+def _dtype_name(dtype: Any) -> str:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "ordered" if dtype.ordered else "category"
+    return str(dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype)
+
+
+def as_table(X: Any) -> Table:
+    """Check that `X` is a table of a size that can be held."""
+    if isinstance(X, Table):
+        return X
+    if hasattr(X, "to_orders"):
+        raise TypeError("this model is for tables; use RiffleModel or PlackettLuce for Rankings")
+    if hasattr(X, "columns") and hasattr(X, "to_pandas"):
+        X = X.to_pandas()
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            repeated = X.columns[X.columns.duplicated()]
+            raise ValueError(f"columns match by name, but {brief(repeated)} is repeated")
+        if not X.shape[1]:
+            raise ValueError("X has no columns")
+    else:
+        if np.ma.isMaskedArray(X):
+            X = np.where(np.ma.getmaskarray(X), None, X.data)
+        elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+            X = np.array(X, object)  # NumPy would turn numbers and NaN into text
+        X = check_array(
+            X, accept_sparse=True, dtype=None, ensure_all_finite=False, ensure_min_samples=0
+        )
+    if X.shape[0] * X.shape[1] > MAX_CELLS:
+        raise ValueError(f"X has {X.shape[0]:,} x {X.shape[1]:,} cells; the limit is {MAX_CELLS:,}")
+    if sparse.issparse(X):
+        X = sparse.csc_array(X, copy=True)
+        X.sum_duplicates()
+    return Table(X)

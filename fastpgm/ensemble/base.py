@@ -1,0 +1,142 @@
+"""A weighted average of fitted models of one family, and its queries."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from fastpgm._base import Data, Encoding, Model, Rows
+from fastpgm._checks import require, stored
+from fastpgm._parallel import checkpoint, in_blocks, spread
+from fastpgm.cutset.queries import TableQueries
+from fastpgm.rankings.queries import RankingQueries
+
+_CELLS_PER_BLOCK = 2**21  # bounds the memory and the time of one member's turn
+
+
+def check_model(name: str, estimator: Any) -> None:
+    """Refuse anything but one of this package's models, with good parameters."""
+    if not isinstance(estimator, Model):
+        raise TypeError(f"{name} must be a fastpgm model, such as ChowLiuTree(); got {estimator!r}")
+    estimator._check_params()
+
+
+def _update_member(
+    member: Model, data: Data, weight: np.ndarray, valid: Rows | None, seed: int
+) -> Model:
+    member = copy.copy(member)
+    member._update(data, weight, valid, np.random.default_rng(seed))
+    return member
+
+
+class Ensemble(TableQueries, RankingQueries, Model):
+    """Answers each query by averaging its members' answers, weighted by their posteriors."""
+
+    _has_members: ClassVar[bool] = True
+    estimators_: list[Model]
+    weights_: np.ndarray
+
+    @property
+    @abstractmethod
+    def _template(self) -> Model:
+        """An unfitted member, which stands for the family at the boundary."""
+
+    @property
+    def _family(self) -> str:
+        if hasattr(self, "_encoding"):
+            return str(self._encoding.family)
+        return getattr(self._template, "_family", "unknown")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self._template, Model):
+            tags.input_tags = self._template.__sklearn_tags__().input_tags
+        return tags
+
+    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Encoding, np.ndarray]:
+        return self._template._learn_encoding(X, X_val)
+
+    @property
+    def _lenient(self) -> bool:
+        return self._template._lenient
+
+    def _clusters(
+        self, data: Data, weight: np.ndarray, n_clusters: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self._template._clusters(data, weight, n_clusters, rng)
+
+    def _new_member(self, estimator: Model) -> Model:
+        """Return an unfitted copy that shares this ensemble's encoding and keeps to its cores."""
+        member = estimator._spawn(self._encoding)
+        member.n_jobs = 1
+        return member
+
+    def _update(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        tasks = [(m, data, weight, valid, int(rng.integers(2**63))) for m in self.estimators_]
+        self.estimators_ = spread(_update_member, tasks, self.n_jobs, "Refitting")
+
+    def _joint(self, codes: np.ndarray) -> np.ndarray:
+        """Return log P(member, row), shaped (n_members, n_rows)."""
+        joint = np.empty((len(self.estimators_), len(codes)))
+
+        def score(block: slice) -> None:
+            for member, scores in zip(self.estimators_, joint, strict=True):
+                checkpoint()
+                scores[block] = member._log_evidence(codes[block])
+
+        in_blocks(score, len(codes), max(1, _CELLS_PER_BLOCK // 4 // codes.shape[1]), self.n_jobs)
+        with np.errstate(divide="ignore"):
+            return joint + np.log(self.weights_)[:, None]
+
+    def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
+        step = max(1, 8 * _CELLS_PER_BLOCK // len(self.estimators_))
+        blocks = np.split(codes, range(step, len(codes), step))
+        return np.concatenate([logsumexp(self._joint(block), axis=0) for block in blocks])
+
+    def _posterior(self, codes: np.ndarray) -> np.ndarray:
+        """Return P(member | row), shaped (n_members, n_rows)."""
+        if len(codes) > 1 and (codes == codes[0]).all():  # as when sampling
+            return np.broadcast_to(self._posterior(codes[:1]), (len(self.weights_), len(codes)))
+        return softmax(self._joint(codes), axis=0)
+
+    def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
+        answers = (
+            np.einsum("r,r...->r...", share, member._conditional(query, codes))
+            for member, share in zip(self.estimators_, self._posterior(codes), strict=True)
+        )
+        return sum(answers, start=next(answers))
+
+    def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        luck, chosen = rng.random(len(codes)), np.zeros(len(codes), np.intp)
+        for share in self._posterior(codes)[:-1]:
+            luck -= share
+            chosen += luck >= 0
+        drawn = codes.copy()
+        for index in np.unique(chosen):
+            drawn[chosen == index] = self.estimators_[index]._draw(codes[chosen == index], rng)
+        return drawn
+
+    def _most_probable(self, codes: np.ndarray) -> np.ndarray:
+        """Approximate: of the members' own answers, return the one that the whole likes best."""
+        best, best_score = codes.copy(), np.full(len(codes), -np.inf)
+        for member in self.estimators_:
+            answer = member._most_probable(codes)
+            score = self._log_evidence(answer)
+            better = score > best_score
+            best[better], best_score[better] = answer[better], score[better]
+        return best
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {"weights": self.weights_}
+
+    def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.weights_ = stored(arrays, "weights", np.float64, len(self.estimators_))
+        require(
+            (self.weights_ >= 0).all() and abs(self.weights_.sum() - 1) < 1e-6,
+            "the members' weights are not probabilities",
+        )

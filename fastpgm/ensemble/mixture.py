@@ -1,0 +1,187 @@
+"""Mixtures fitted by EM, for either family."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastpgm._base import Data, Model, Rows, hold_out
+from fastpgm._checks import check_choice, check_number, stored
+from fastpgm._parallel import in_blocks, progress
+from fastpgm.ensemble.base import Ensemble, check_model
+
+_PATIENCE = 3  # rounds without a gain on the validation rows
+_NEGLIGIBLE = 1e-8  # a row with less responsibility than this is left out of a component
+
+
+class Mixture(Ensemble):
+    """A mixture of models, fitted by expectation-maximisation.
+
+    Each round refits the parameters of every component, and the trees within a table model.
+    A hierarchy, or the OR nodes of a network, is learned once from the starting clusters.
+
+    Parameters
+    ----------
+    estimator : model
+        Any table or ranking model. `ChowLiuTree` gives a mixture of trees.
+    n_components : int, default=10
+        A component that starts with no rows is left out.
+    max_iter : int, default=50
+    tol : float, default=1e-4
+        The least gain, in nats per row, that counts as progress.
+    assignments : {"soft", "sampled"}, default="soft"
+        "sampled" draws one component for each row in each round (stochastic EM), which is
+        several times quicker on tables.
+    early_stopping : bool, default=True
+        Whether to keep the round that does best on validation rows.
+    random_state : int or numpy.random.Generator, default=0
+    n_jobs : int, optional
+        The number of threads; all cores by default. It never changes the result.
+
+    Attributes
+    ----------
+    estimators_ : list of models
+    weights_ : ndarray
+        The components' shares.
+    history_ : ndarray
+        The mean training log-likelihood at the start and after each round.
+
+    Examples
+    --------
+    >>> from fastpgm import ChowLiuTree, Mixture
+    >>> X = [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]] * 50  # parity, which no tree can hold
+    >>> Mixture(ChowLiuTree(), n_components=4).fit(X).score(X) > ChowLiuTree().fit(X).score(X)
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Model,
+        n_components: int = 10,
+        *,
+        max_iter: int = 50,
+        tol: float = 1e-4,
+        assignments: str = "soft",
+        early_stopping: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.assignments = assignments
+        self.early_stopping = early_stopping
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def _template(self) -> Model:
+        return self.estimator
+
+    def _check_params(self) -> None:
+        check_model("estimator", self.estimator)
+        check_number("n_components", self.n_components, 1, whole=True)
+        check_number("max_iter", self.max_iter, whole=True)
+        check_number("tol", self.tol)
+        check_choice("assignments", self.assignments, ["soft", "sampled"])
+        check_choice("early_stopping", self.early_stopping, [True, False])
+
+    def _fit(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        if not self.early_stopping or valid is not None:
+            self._iterate(data, weight, valid, rng)
+            return
+        rest, valid = hold_out(data, weight, rng)
+        self._iterate(rest, rest.weight, valid, rng)
+        self._update(data, weight, valid, rng)  # the rows set aside count too, in the end
+
+    def _update(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        self._maximise(data, self._expect(data, weight, rng)[0], valid, rng)
+
+    def _iterate(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        clusters = self._clusters(data, weight, self.n_components, rng)
+        shares = (clusters == np.unique(clusters[weight > 0])[:, None]) * weight
+        self.estimators_ = [self._new_member(self.estimator) for _ in shares]
+        judge = Data(data.encoding, *valid) if valid and self.early_stopping else None
+        history: list[float] = []
+        best_score, best_round = -np.inf, 0
+        with progress("Mixture", self.max_iter + 1) as bar:
+            for round_ in range(self.max_iter + 1):
+                self._maximise(data, shares, valid, rng, first=round_ == 0)
+                shares, score = self._expect(data, weight, rng)
+                history.append(score)
+                if judge:
+                    score = self._expect(judge, judge.weight, None)[1]
+                if score > best_score + self.tol:
+                    best_round = round_
+                if score > best_score:
+                    best_score, best = score, (self.estimators_, self.weights_)
+                bar.update()
+                if round_ - best_round >= _PATIENCE:
+                    break
+        self.estimators_, self.weights_ = best
+        self.history_ = np.array(history)
+
+    def _expect(
+        self, data: Data, weight: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, float]:
+        """Return each row's weight in each component, and the mean log-likelihood."""
+        shares = np.empty((len(self.estimators_), len(weight)))
+
+        def score(block: slice) -> None:
+            k = block.start
+            shares[k] = self.estimators_[k]._log_evidence_of(data) + np.log(self.weights_[k])
+
+        in_blocks(score, len(shares), 1, self.n_jobs)
+        top = shares.max(axis=0)
+        shares -= top
+        np.exp(shares, out=shares)
+        mass = shares.sum(axis=0)
+        mean = float(np.average(top + np.log(mass), weights=weight))
+        if self.assignments == "sampled" and rng:
+            left, chosen = mass * rng.random(len(mass)), np.zeros(len(mass), np.intp)
+            for share in shares[:-1]:
+                left -= share
+                chosen += left >= 0
+            shares[:] = 0
+            shares[chosen, np.arange(len(mass))] = weight
+        else:
+            shares[shares < _NEGLIGIBLE] = 0
+            shares *= weight / mass
+        return shares, mean
+
+    def _maximise(
+        self,
+        data: Data,
+        shares: np.ndarray,
+        valid: Rows | None,
+        rng: np.random.Generator,
+        first: bool = False,
+    ) -> None:
+        """Refit copies of the components. One that has lost all its rows stays as it was."""
+        components = [copy.copy(component) for component in self.estimators_]
+        seeds, sizes = rng.integers(2**63, size=len(components)), shares.sum(axis=1)
+
+        def refit(block: slice) -> None:
+            k = block.start
+            if sizes[k]:
+                fit = components[k]._fit if first else components[k]._update
+                fit(data, shares[k], valid, np.random.default_rng(seeds[k]))
+
+        in_blocks(refit, len(components), 1, self.n_jobs)
+        sizes = np.maximum(sizes, _NEGLIGIBLE * sizes.sum())
+        self.estimators_, self.weights_ = components, sizes / sizes.sum()
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {**super()._arrays(), "history": self.history_}
+
+    def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        super()._restore(arrays)
+        self.history_ = stored(arrays, "history", np.float64, None)

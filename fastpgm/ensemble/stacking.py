@@ -1,0 +1,117 @@
+"""Stacking, for either family."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastpgm._base import Data, Model, Rows, hold_out
+from fastpgm._checks import check_choice
+from fastpgm._parallel import spread
+from fastpgm.ensemble.bagging import fit_member
+from fastpgm.ensemble.base import Ensemble, check_model
+
+
+def stacking_weights(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the mixing weights that suit rows with these scores, shaped (n_members, n_rows).
+
+    The problem is concave, and EM solves it. One imaginary row, shared among the members, keeps
+    every weight above zero.
+    """
+    likelihood = np.exp(scores - scores.max(axis=0))
+    weights = np.full(len(scores), 1 / len(scores))
+    for _ in range(500):
+        ratio = weight / np.einsum("m,mr->r", weights, likelihood)
+        rows = weights * np.einsum("mr,r->m", likelihood, ratio) + 1 / len(scores)
+        previous, weights = weights, rows / rows.sum()
+        if np.abs(weights - previous).max() < 1e-5:
+            break
+    return weights
+
+
+def fit_and_score(
+    member: Model, data: Data, weight: np.ndarray, valid: Rows, seed: int
+) -> tuple[Model, np.ndarray]:
+    """Fit one member, and score the validation rows with it."""
+    return fit_member(member, data, weight, valid, seed), member._log_evidence(valid.codes)
+
+
+class Stacking(Ensemble):
+    """A weighted average of different models, with weights fitted on validation rows.
+
+    Parameters
+    ----------
+    estimators : list of models
+        All for tables, or all for rankings. They are copied, and each copy gets its own random
+        stream. The first decides how data is read (`handle_unknown`).
+    refit : bool, default=True
+        When `fit` had to set validation rows aside, whether the members then learn from those too.
+    random_state : int or numpy.random.Generator, default=0
+    n_jobs : int, optional
+        The number of threads; all cores by default. It never changes the result.
+
+    Attributes
+    ----------
+    estimators_ : list of models
+    weights_ : ndarray of shape (n_estimators,)
+
+    Examples
+    --------
+    >>> from fastpgm import ChowLiuTree, CutsetNetwork, Stacking
+    >>> X = [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]] * 50  # parity, which no tree can hold
+    >>> Stacking([ChowLiuTree(), CutsetNetwork()]).fit(X).weights_.round(1)
+    array([0., 1.])
+    """
+
+    def __init__(
+        self,
+        estimators: Sequence[Model],
+        *,
+        refit: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimators = estimators
+        self.refit = refit
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def _template(self) -> Model:
+        return next(iter(self.estimators), None) if np.iterable(self.estimators) else None  # type: ignore[return-value]
+
+    def _check_params(self) -> None:
+        if not isinstance(self.estimators, Sequence) or not self.estimators:
+            raise ValueError(f"estimators must be a list of models; got {self.estimators!r}")
+        for index, estimator in enumerate(self.estimators):
+            check_model(f"estimators[{index}]", estimator)
+            if estimator._family != self._template._family:
+                raise ValueError(
+                    f"estimators[{index}] is a {estimator._family} model, "
+                    f"but estimators[0] is a {self._template._family} model"
+                )
+        check_choice("refit", self.refit, [True, False])
+
+    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Any, np.ndarray]:
+        if self._template._family == "rankings":  # ranking models differ in what they accept
+            for estimator in self.estimators[1:]:
+                estimator._learn_encoding(X, X_val)
+        return super()._learn_encoding(X, X_val)
+
+    def _fit(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        rest, rest_weight, aside = data, weight, valid
+        if aside is None:
+            rest, aside = hold_out(data, weight, rng)
+            rest_weight = rest.weight
+        seeds = rng.integers(2**63, size=len(self.estimators)).tolist()
+        tasks = [
+            (self._new_member(estimator), rest, rest_weight, aside, seed)
+            for estimator, seed in zip(self.estimators, seeds, strict=True)
+        ]
+        members, scores = zip(*spread(fit_and_score, tasks, self.n_jobs, "Stacking"), strict=True)
+        self.estimators_ = list(members)
+        self.weights_ = stacking_weights(np.array(scores), aside.weight)
+        if valid is None and self.refit:
+            self._update(data, weight, aside, rng)

@@ -1,0 +1,194 @@
+"""Chow-Liu trees: the spanning tree of most information, and its conditional probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpgm.kernels.counting import WORDS, Packed, value_count
+from fastpgm.kernels.information import binary_information, categorical_information
+from fastpgm.kernels.jit import helper
+from fastpgm.kernels.simd import (
+    LANES,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    like,
+    load,
+    log,
+    store,
+    where,
+)
+
+
+class Workspace(NamedTuple):
+    """One thread's working arrays. The last five hold the latest tree."""
+
+    words: np.ndarray
+    counts: np.ndarray
+    spare_counts: np.ndarray
+    information: np.ndarray
+    lines: np.ndarray
+    rough_information: np.ndarray  # float32
+    rough_lines: np.ndarray
+    active: np.ndarray  # [column]: whether the tree covers it
+    order: np.ndarray  # columns, parents first
+    parent: np.ndarray  # of each entry of `order`; -1 for the root
+    seen: np.ndarray  # the counts, [entry, parent's value, value], flattened
+    pseudo: np.ndarray  # likewise, what smoothing adds to them
+    log_table: np.ndarray  # likewise, the log conditional probabilities
+
+
+def pair_matrices(*shape: int, dtype: type = np.float64) -> np.ndarray:
+    """Allocate zeroed square matrices, ``shape[-1]`` on a side, that start on a cache line."""
+    # An odd number of vectors per row keeps a column from falling into one cache set.
+    full = (*shape, shape[-1] | LANES)
+    size, item = int(np.prod(full)), np.dtype(dtype).itemsize
+    flat: np.ndarray = np.zeros(size + LANES, dtype)
+    return flat[-flat.ctypes.data % 64 // item :][:size].reshape(full)
+
+
+def make_workspace(table: Packed) -> Workspace:
+    """Allocate a workspace. Pages that a fit never touches cost no memory."""
+    n_blocks, n_columns = table.bits.shape[1], len(table.n_values)
+    size, padded = LANES * n_blocks, -(-n_columns // LANES) * LANES
+    n_cells = int(table.n_values.sum()) * int(table.n_values.max()) + LANES
+    return Workspace(
+        np.zeros((n_blocks, WORDS + 1, LANES), np.uint32),
+        pair_matrices(size),
+        pair_matrices(size),
+        pair_matrices(padded),
+        np.zeros((2, size)),
+        pair_matrices(padded, dtype=np.float32),
+        np.zeros((2, size), np.float32),
+        np.zeros(n_columns, np.bool_),
+        np.zeros(n_columns, np.int32),
+        np.zeros(n_columns, np.int32),
+        np.zeros(n_cells),
+        np.zeros(n_cells),
+        np.zeros(n_cells),
+    )
+
+
+@helper
+def span(information: np.ndarray, lines: np.ndarray, work: Workspace) -> int:
+    """Run Prim's algorithm over the active columns, and return their number.
+
+    Every pair is an edge, so zero information disconnects nothing. Ties go to the first column.
+    """
+    best, source, size = lines[0], lines[1], len(information)
+    n, newest = 0, -1
+    for j in range(size - 1, -1, -1):
+        best[j], source[j] = np.inf, -1  # infinity marks what is inactive or already placed
+        if j < len(work.active) and work.active[j]:
+            best[j], newest = -np.inf, j
+            n += 1
+    for step in range(n):
+        work.order[step], work.parent[step] = newest, source[newest]
+        top, top_column = like(best, -np.inf), like(best, 0)
+        column, added = like(best, lane_numbers()), like(best, newest)
+        for j in range(0, size, LANES):
+            edge = load(information, (newest, j))
+            link = where(column == added, np.inf, load(best, j))
+            closer = edge > link
+            link = where(closer, edge, link)
+            store(best, j, link)
+            store(source, j, where(closer, added, load(source, j)))
+            open_link = where(link < np.inf, link, -np.inf)
+            top_column = where(open_link > top, column, top_column)
+            top = where(open_link > top, open_link, top)
+            column = column + LANES
+        newest = int(lane_min(where(top == lane_max(top), top_column, np.inf)))
+    return n
+
+
+@helper
+def edge_cells(
+    table: Packed, pairs: np.ndarray, total: float, work: Workspace, n: int, out: np.ndarray
+) -> int:
+    """Read a pair matrix along the tree's edges into `out`, and return the number of cells."""
+    at = table.n_values[work.order[0]] + 0
+    for value in range(at):
+        out[value] = value_count(table, pairs, total, work.order[0], value)
+    for step in range(1, n):
+        v, u = np.uint64(work.order[step]), np.uint64(work.parent[step])
+        if table.binary:
+            both = pairs[min(u, v), max(u, v)]
+            only_u, only_v = pairs[u, u] - both, pairs[v, v] - both
+            out[at], out[at + 1] = total - pairs[u, u] - only_v, only_v
+            out[at + 2], out[at + 3] = only_u, both
+            at += 4
+        else:
+            for i in range(table.first[u], table.first[u] + table.n_values[u]):
+                for j in range(table.first[v], table.first[v] + table.n_values[v]):
+                    out[at] = pairs[min(i, j), max(i, j)]
+                    at += 1
+    return at
+
+
+@helper
+def measure(
+    table: Packed,
+    counts: np.ndarray,
+    total: float,
+    prior: np.ndarray,
+    alpha: float,
+    work: Workspace,
+) -> None:
+    """Fill ``work.information`` in float64, from counts smoothed by `alpha` rows of the prior."""
+    scale = 1 / (total + alpha)
+    if table.binary:
+        binary_information(counts, scale, prior, alpha * scale, work.lines, work.information)
+    else:
+        categorical_information(
+            table, counts, scale, prior, alpha * scale, work.lines, work.information
+        )
+
+
+@helper
+def estimate(
+    table: Packed,
+    counts: np.ndarray,
+    total: float,
+    prior: np.ndarray,
+    alpha: float,
+    shrinkage: float,
+    work: Workspace,
+    n: int,
+) -> int:
+    """Fill the tables of a spanned tree of `n` columns, and return the number of cells.
+
+    Each conditional distribution gains `shrinkage` rows that follow the column's own marginal.
+    """
+    seen, pseudo, log_table = work.seen, work.pseudo, work.log_table
+    n_cells = edge_cells(table, counts, total, work, n, seen)
+    edge_cells(table, prior, 1.0, work, n, pseudo)
+    at, pull = np.uint64(0), shrinkage / (total + alpha)
+    for step in range(n):
+        v, u = work.order[step], work.parent[step]
+        k = np.uint64(table.n_values[v])
+        for _ in range(table.n_values[u] if step else 1):
+            mass = 0.0
+            for cell in range(at, at + k):
+                # The floors undo rounding in the subtractions; no cell may reach zero.
+                seen[cell], pseudo[cell] = max(seen[cell], 0.0), alpha * max(pseudo[cell], 1e-16)
+                if pull:
+                    value = np.int64(cell - at)
+                    marginal = value_count(table, counts, total, v, value)
+                    marginal += alpha * value_count(table, prior, 1.0, v, value)
+                    pseudo[cell] += pull * max(marginal, 0.0)
+                mass += seen[cell] + pseudo[cell]
+            for cell in range(at, at + k):
+                log_table[cell] = (seen[cell] + pseudo[cell]) / mass
+            at += k
+    for start in range(0, n_cells, LANES):
+        store(log_table, start, log(load(log_table, start)))
+    return n_cells
+
+
+@helper
+def log_likelihood(work: Workspace, n_cells: int) -> float:
+    """Return the total log-likelihood, under the latest tree, of the counts in ``work.seen``."""
+    total = 0.0
+    for cell in range(n_cells):
+        total += work.seen[cell] * work.log_table[cell]
+    return total
