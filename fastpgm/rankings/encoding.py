@@ -1,0 +1,114 @@
+"""Ballots as codes: the translation from labels, and the distinct ballots of a training set."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastpgm._base import Data, Encoding
+from fastpgm._checks import brief
+from fastpgm.kernels.ballots import find_equal
+from fastpgm.rankings.data import Rankings, check_items, check_sequence, check_size, encode_order
+
+SUBSET = -2  # pads a ballot that says nothing of the items it leaves out; -1 puts them below
+
+
+def check_rankings(X: Any) -> Rankings:
+    """Refuse all but `Rankings`: a bare matrix could hold either ranks or orders."""
+    if not isinstance(X, Rankings):
+        raise TypeError(
+            f"a ranking model takes Rankings, not {type(X).__name__}. Use Rankings.from_orders "
+            "if each row lists items from the best down, or Rankings.from_ranks if each column "
+            "holds an item's rank"
+        )
+    return X
+
+
+class Items(Encoding):
+    """Numbers the items, and matches those of new ballots by label."""
+
+    family = "rankings"
+
+    def __init__(self, items: Any) -> None:
+        self.items = check_items(items)
+        self.numbers = {label: number for number, label in enumerate(self.items)}
+
+    @classmethod
+    def learn(cls, X: Any) -> tuple["Items", np.ndarray]:
+        """Return the encoding of training ballots, and their codes."""
+        if not len(check_rankings(X)):
+            raise ValueError("there are no ballots to learn from")
+        if len(X.items) < 2:
+            raise ValueError(f"a ranking model needs two items or more; got {brief(X.items)}")
+        encoding = cls(X.items)
+        return encoding, encoding.encode(X)
+
+    def index(self, name: str) -> pd.Index:
+        """Return the labels as an axis of a result."""
+        return pd.Index(self.items, name=name, tupleize_cols=False)
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Return the ballots in this numbering. An item that they lack counts as unranked."""
+        codes = check_rankings(X)._codes
+        if X.items != self.items:
+            check_size(len(X), len(self.items))
+            numbers = np.array([*(self.numbers.get(x, -2) for x in X.items), -1], np.int16)
+            renumbered = numbers[codes]
+            for row in np.flatnonzero((renumbered == -2).any(axis=1))[:1]:
+                encode_order(X[row], self.numbers, f"ballot {row}")  # raises, naming the item
+            codes = np.full((len(X), len(self.items)), -1, np.int16)
+            codes[:, : len(X.items)] = renumbered[:, : len(self.items)]
+        if X.unranked == "unknown":
+            codes = np.where(codes < 0, np.int16(SUBSET), codes)
+        return np.require(codes, requirements=["C", "W"])
+
+    def encode_given(self, given: Any) -> np.ndarray:
+        """Return the row of a ballot that starts with the given choices."""
+        order = [] if given is None else check_sequence("given", given)
+        codes = np.full((1, len(self.items)), -1, np.int16)
+        codes[0, : len(order)] = encode_order(order, self.numbers, "given")
+        return codes
+
+    def decode(self, codes: np.ndarray) -> Rankings:
+        """Return complete rows as ballots."""
+        return Rankings._from_codes(codes, self.items)
+
+    def describe(self) -> dict[str, Any]:
+        """Return the labels."""
+        return {"items": list(self.items)}
+
+
+class Tally(NamedTuple):
+    """Distinct ballots from the shortest to the longest, which keeps branches predictable."""
+
+    codes: np.ndarray
+    lengths: np.ndarray
+    weight: np.ndarray
+
+    def select(self, keep: np.ndarray) -> "Tally":
+        """Return the ballots under a mask."""
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
+        return Tally(*(part.take(rows, axis=0) for part in self))
+
+
+def merge(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the distinct ballots by length, their lengths, and which of them each row is."""
+    slots = np.full(2 << len(codes).bit_length(), -1, np.int32)
+    first, kind = np.empty((2, len(codes)), np.int32)
+    first = first[: find_equal(codes, slots, first, kind)]
+    lengths = (codes.take(first, axis=0) >= 0).sum(axis=1, dtype=np.int16)
+    order = np.argsort(lengths, kind="stable")
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    return codes.take(first[order], axis=0), lengths[order], place[kind]
+
+
+def tally(data: Data, weight: np.ndarray) -> Tally:
+    """Return the distinct ballots that have weight."""
+    if "distinct" not in data.cache:
+        data.cache["distinct"] = merge(data.codes)
+    codes, lengths, kind = data.cache["distinct"]
+    total = np.bincount(kind, weight, len(codes))
+    return Tally(codes, lengths, total).select(total > 0)

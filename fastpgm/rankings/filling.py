@@ -1,0 +1,50 @@
+"""Complete ballots for the structure search, whose triplets cannot use truncated ones."""
+
+import warnings
+
+import numpy as np
+
+from fastpgm._errors import DataWarning
+from fastpgm._parallel import checkpoint
+from fastpgm.rankings.encoding import Tally
+
+_COMPLETE_PER_ITEM = 10
+
+
+def too_few_complete(codes: np.ndarray, weight: np.ndarray) -> bool:
+    """Say whether the search needs the truncated ballots. One that lacks one item is complete."""
+    complete = weight[codes[:, -2] >= 0]
+    few = max(complete.sum(), len(complete)) < _COMPLETE_PER_ITEM * codes.shape[1]
+    return bool(few and complete.sum() < weight.sum() / 2)
+
+
+def warn_of_filling(codes: np.ndarray, weight: np.ndarray) -> None:
+    """Tell the caller of `fit` that ballots were filled in."""
+    n_complete = weight[codes[:, -2] >= 0].sum()
+    warnings.warn(
+        f"only {n_complete:,.10g} of {weight.sum():,.10g} ballots are complete, so "
+        "the others were filled in at random for the search for groups; refinement and the "
+        "probabilities use them as they were cast",
+        DataWarning,
+        stacklevel=4,
+    )
+
+
+def complete_orders(ballots: Tally, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return orders and weights for the search: the complete ballots, or all filled at random."""
+    n = ballots.codes.shape[1]
+    if not too_few_complete(ballots.codes, ballots.weight):
+        ballots = ballots.select(ballots.lengths >= n - 1)
+    elif (ballots.weight % 1 == 0).all():  # equal ballots should not all be filled alike
+        n_copies = np.clip(ballots.weight, 1, 16).astype(np.intp)
+        codes, lengths, total = (part.repeat(n_copies, axis=0) for part in ballots)
+        copy = np.arange(len(codes)) - (n_copies.cumsum() - n_copies).repeat(n_copies)
+        ballots = Tally(codes, lengths, (total + copy) // n_copies.repeat(n_copies))
+    orders, n_short = ballots.codes.copy(), np.searchsorted(ballots.lengths, n)
+    for start in range(0, n_short, 10_000):
+        checkpoint()
+        short = orders[start : min(start + 10_000, n_short)]
+        ranks = n + rng.random((len(short), n + 1))  # padding lands in the last column
+        np.put_along_axis(ranks, short, np.arange(n), axis=1)
+        short[:] = np.argsort(ranks[:, :n], axis=1)
+    return orders, ballots.weight

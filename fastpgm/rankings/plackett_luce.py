@@ -1,0 +1,209 @@
+"""The Plackett-Luce model, the usual baseline for rankings."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+
+from fastpgm._base import Data, Model, Rows
+from fastpgm._checks import check_number, require, stored
+from fastpgm._parallel import checkpoint, in_blocks, progress
+from fastpgm.kernels.plackett_luce import luce_scores
+from fastpgm.rankings.encoding import Items, tally
+from fastpgm.rankings.queries import RankingQueries
+
+MAX_RANK_ITEMS = 200
+_MAX_LOG_WORTH = 250.0  # keeps every product of worths within float64
+_CELLS_PER_BLOCK = 2**17
+
+
+def _scan(
+    codes: np.ndarray, weight: np.ndarray, log_worth: np.ndarray, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each ballot's log-likelihood, and how often each item should have been chosen."""
+    worth, n = np.exp(log_worth), len(log_worth)
+    block = max(_CELLS_PER_BLOCK // n, 256)
+    scores, exposure = np.empty(len(codes)), np.zeros((len(codes) // block + 1, n))
+
+    def fill(rows: slice) -> None:
+        own = np.zeros((3, n))  # apart from the other threads' cache lines
+        luce_scores(codes[rows], weight[rows], worth, own[0], own[1], scores[rows], own[2])
+        exposure[rows.start // block] = own[2]
+
+    in_blocks(fill, len(codes), block, n_jobs)
+    return scores, worth * exposure.sum(axis=0)
+
+
+def _rank_marginals(log_worth: np.ndarray) -> np.ndarray:
+    """Return P(item takes rank), by quadrature over the time at which the item finishes a race.
+
+    Items finish at independent exponential times, whose rates are their worths. In log time the
+    integrand is analytic and decays quickly, so the trapezoid rule is accurate to rounding.
+    """
+    n = len(log_worth)
+    if n > MAX_RANK_ITEMS:
+        raise ValueError(f"rank marginals are limited to {MAX_RANK_ITEMS} items; {n:,} are open")
+    step = min(0.2, 0.8 / math.sqrt(n))
+    log_time = np.arange(-log_worth.max() - 32, 4 - log_worth.min(), step)
+    due = np.exp(log_worth[:, None] + log_time)
+    running, finished = np.exp(-due), -np.expm1(-due)
+
+    def including(counts: np.ndarray, items: range) -> np.ndarray:
+        checkpoint()
+        for item in items:
+            grown = np.zeros((len(counts) + 1, len(log_time)))
+            grown[:-1] = counts * running[item]
+            grown[1:] += counts * finished[item]
+            counts = grown
+        return counts
+
+    def rows(items: range, counts: np.ndarray) -> list[np.ndarray]:
+        """`counts[r, t]` is the chance that r of the items outside `items` finish by time t."""
+        if len(items) == 1:
+            return [counts @ (due[items[0]] * running[items[0]]) * step]
+        low, high = items[: len(items) // 2], items[len(items) // 2 :]
+        return rows(low, including(counts, high)) + rows(high, including(counts, low))
+
+    return np.array(rows(range(n), np.ones((1, len(log_time)))))
+
+
+class PlackettLuce(RankingQueries, Model):
+    """Each choice picks one of the remaining items, in proportion to its worth.
+
+    It learns from truncated ballots, and from rankings of subsets (``unranked="unknown"``).
+
+    Parameters
+    ----------
+    alpha : float
+        The strength of a gamma prior that pulls the worths together, in choices per item. It
+        keeps an item that no one ranks possible.
+    random_state : int or numpy.random.Generator, optional
+        Not used: the fit is deterministic.
+    n_jobs : int, optional
+        The number of threads; all cores by default. It never changes a result.
+
+    Attributes
+    ----------
+    worth_ : Series
+        By item, the probability of being chosen first.
+
+    Examples
+    --------
+    >>> from fastpgm import Rankings
+    >>> ballots = Rankings.from_orders([["a", "b"], ["a", "c"], ["b", "a"]])
+    >>> PlackettLuce().fit(ballots).most_likely()
+    ['a', 'b', 'c']
+    """
+
+    def __init__(
+        self, *, alpha: float = 0.01, random_state: Any = 0, n_jobs: int | None = None
+    ) -> None:
+        self.alpha = alpha
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def worth_(self) -> pd.Series:
+        """By item, the probability of being chosen first."""
+        return self.next_choice().rename("worth")
+
+    @property
+    def _family(self) -> str:
+        return "rankings"
+
+    def _check_params(self) -> None:
+        check_number("alpha", self.alpha, strict=True)
+
+    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Items, np.ndarray]:
+        return Items.learn(X)
+
+    def _fit(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        self._log_worth = np.zeros(data.codes.shape[1])
+        self._update(data, weight, valid, rng)
+
+    def _update(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        codes, lengths, weight = tally(data, weight)
+        n = codes.shape[1]
+        chosen = np.bincount(codes[codes >= 0], weight.repeat(lengths), n) + self.alpha
+        total = chosen.sum()
+        scale = np.sqrt(chosen / total)  # about the square root of the Hessian's diagonal
+
+        def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            log_worth = scaled / scale
+            scores, expected = _scan(codes, weight, log_worth, self.n_jobs)
+            # The gamma prior at its best overall scale, which the likelihood leaves free.
+            worth = np.exp(log_worth)
+            prior = self.alpha * (log_worth - np.log(worth.mean())).sum()
+            slope = expected + self.alpha * worth / worth.mean() - chosen
+            bar.update()
+            return -((scores * weight).sum() + prior) / total, slope / scale / total
+
+        with progress("Fitting the worths") as bar:
+            best = minimize(
+                loss,
+                self._log_worth * scale,
+                method="L-BFGS-B",
+                jac=True,
+                bounds=np.outer(scale, [-_MAX_LOG_WORTH, _MAX_LOG_WORTH]),
+                options={"ftol": 1e-15, "gtol": 1e-8, "maxcor": 20},
+            )
+        self._log_worth = np.clip(best.x / scale, -_MAX_LOG_WORTH, _MAX_LOG_WORTH)
+
+    def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
+        return _scan(codes, np.zeros(len(codes)), self._log_worth, self.n_jobs)[0]
+
+    def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
+        return np.array([self._answer(query, row[row >= 0]) for row in codes])
+
+    def _answer(self, query: str, given: np.ndarray) -> np.ndarray:
+        n, worth = len(self._log_worth), np.exp(self._log_worth)
+        left = np.setdiff1d(np.arange(n), given)
+        if query == "next":
+            worth[given] = 0
+            return worth / worth.sum()
+        answer = np.zeros((n, n))
+        if query == "ranks":
+            answer[given, np.arange(len(given))] = 1
+            if len(left):
+                answer[left, len(given) :] = _rank_marginals(self._log_worth[left])
+            return answer
+        answer[np.ix_(left, left)] = worth[left, None] / (worth[left, None] + worth[left])
+        order = np.concatenate([given, left])
+        for place, item in enumerate(given):
+            answer[item, order[place:]] = 1
+        np.fill_diagonal(answer, 0)
+        return answer
+
+    def _complete(self, codes: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Complete each row in the order of log worth plus noise, which has a spare column."""
+        keys = np.append(self._log_worth, 0) + noise
+        np.put_along_axis(keys, codes, 1e9 - np.arange(codes.shape[1]), axis=1)
+        return np.argsort(-keys[:, :-1], axis=1, kind="stable").astype(np.int16)
+
+    def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        drawn, n = np.empty_like(codes), codes.shape[1]
+
+        def fill(rows: slice) -> None:
+            noise = rng.gumbel(size=(rows.stop - rows.start, n + 1))
+            drawn[rows] = self._complete(codes[rows], noise)
+
+        in_blocks(fill, len(codes), _CELLS_PER_BLOCK // n, 1)
+        return drawn
+
+    def _most_probable(self, codes: np.ndarray) -> np.ndarray:
+        return self._complete(codes, np.zeros((len(codes), 1)))
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {"log_worth": self._log_worth}
+
+    def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        require(len(self._encoding.items) >= 2, "a ranking model needs two items or more")
+        self._log_worth = stored(arrays, "log_worth", np.float64, len(self._encoding.items))
+        require((abs(self._log_worth) <= _MAX_LOG_WORTH).all(), "'log_worth' is out of range")

@@ -1,0 +1,136 @@
+"""The questions that every ranking model answers, ensembles included."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+_for_rankings = available_if(lambda self: self._family == "rankings")
+
+
+class RankingQueries:
+    """Queries in the user's labels, each conditional on a ballot's first choices."""
+
+    _encoding: Any
+
+    if TYPE_CHECKING:
+
+        def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray: ...
+        def _most_probable(self, codes: np.ndarray) -> np.ndarray: ...
+
+    def _prefix(self, given: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._encoding.encode_given(given)
+
+    @_for_rankings
+    def next_choice(self, given: Any = None) -> pd.Series:
+        """Return the probability that each item is ranked next.
+
+        Parameters
+        ----------
+        given : list, optional
+            The first choices, best first.
+
+        Returns
+        -------
+        Series
+            By item, with 0 for those given.
+        """
+        prefix = self._prefix(given)
+        if prefix[0, -1] >= 0:
+            raise ValueError("given lists every item, so there is no next choice")
+        chances = self._conditional("next", prefix)[0]
+        return pd.Series(chances, self._encoding.index("item"), name="probability")
+
+    @_for_rankings
+    def rank_marginals(self, given: Any = None) -> pd.DataFrame:
+        """Return the probability that each item takes each rank.
+
+        Parameters
+        ----------
+        given : list, optional
+            The first choices, best first.
+
+        Returns
+        -------
+        DataFrame
+            A row per item and a column per rank, from 1.
+        """
+        chances = self._conditional("ranks", self._prefix(given))[0]
+        ranks = pd.RangeIndex(1, len(chances) + 1, name="rank")
+        return pd.DataFrame(chances, self._encoding.index("item"), ranks)
+
+    @_for_rankings
+    def pairwise_marginals(self, given: Any = None) -> pd.DataFrame:
+        """Return the probability that each item is ranked above each other.
+
+        Parameters
+        ----------
+        given : list, optional
+            The first choices, best first.
+
+        Returns
+        -------
+        DataFrame
+            The row's item is above the column's. The diagonal is 0.
+        """
+        chances = self._conditional("pairs", self._prefix(given))[0]
+        return pd.DataFrame(chances, self._encoding.index("item"), self._encoding.index("above"))
+
+    @_for_rankings
+    def most_likely(self, given: Any = None) -> list[Any]:
+        """Return the most probable complete ranking.
+
+        This is exact for a single model. An ensemble's answer does not factor, and is approximate.
+
+        Parameters
+        ----------
+        given : list, optional
+            The first choices, best first.
+
+        Returns
+        -------
+        list
+            All the labels, best first.
+        """
+        best = self._most_probable(self._prefix(given))
+        return self._encoding.decode(best)[0]
+
+    @_for_rankings
+    def second_preferences(self, X: Any) -> pd.DataFrame:
+        """Set the second choices of real ballots beside the model's, to check its fit.
+
+        Parameters
+        ----------
+        X : Rankings
+            Only the ballots with two choices or more count.
+
+        Returns
+        -------
+        DataFrame
+            A row for each first choice that occurs and each other item. Its columns are `first`,
+            `second`, the `observed` and `modelled` shares given the first, and its `ballots`.
+        """
+        check_is_fitted(self)
+        codes, labels = self._encoding.encode(X), self._encoding.index("item")
+        if X.unranked == "unknown":
+            raise ValueError("rankings of subsets (unranked='unknown') show no first choices")
+        starts, n = codes[codes[:, 1] >= 0, :2].astype(np.intp), len(labels)
+        if not len(starts):
+            raise ValueError("no ballot has a second choice")
+        firsts, which, n_ballots = np.unique(starts[:, 0], return_inverse=True, return_counts=True)
+        counts = np.bincount(which * n + starts[:, 1], minlength=len(firsts) * n).reshape(-1, n)
+        prefixes = np.full((len(firsts), n), -1, codes.dtype)
+        prefixes[:, 0] = firsts
+        row, second = np.nonzero(firsts[:, None] != np.arange(n))
+        return pd.DataFrame(
+            {
+                "first": labels[firsts[row]],
+                "second": labels[second],
+                "observed": counts[row, second] / n_ballots[row],
+                "modelled": self._conditional("next", prefixes)[row, second],
+                "ballots": n_ballots[row],
+            }
+        )

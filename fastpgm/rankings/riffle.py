@@ -1,0 +1,265 @@
+"""The hierarchical riffle independent model."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastpgm._base import Data, Model, Rows
+from fastpgm._checks import check_choice, check_number, check_rng, check_weights
+from fastpgm._display import Drawn
+from fastpgm._parallel import checkpoint, progress, spread
+from fastpgm.rankings import tree as trees
+from fastpgm.rankings.automaton import Automaton, factor_parts
+from fastpgm.rankings.encoding import SUBSET, Items, Tally, tally
+from fastpgm.rankings.factors import ALPHAS, Choice, Prior, grow_trie
+from fastpgm.rankings.filling import complete_orders, too_few_complete, warn_of_filling
+from fastpgm.rankings.marginals import marginals
+from fastpgm.rankings.queries import RankingQueries
+from fastpgm.rankings.refine import refine
+from fastpgm.rankings.search import Search
+from fastpgm.rankings.triplets import Triplets
+
+
+def _refuse_subsets(codes: np.ndarray) -> None:
+    if (codes[:, -1] == SUBSET).any():
+        raise ValueError(
+            "a riffle model cannot use rankings of subsets (unranked='unknown'), whose likelihood "
+            "does not factor. Use PlackettLuce, or unranked='below' if voters left out the items "
+            "that they liked least"
+        )
+
+
+class RiffleModel(Drawn, RankingQueries, Model):
+    """A hierarchy of groups of items that are ranked independently and then shuffled together.
+
+    This is the hierarchical riffle independent model of Huang and Guestrin (2010). Their method
+    is ``RiffleModel(objective="cut", refine=False)``.
+
+    Parameters
+    ----------
+    search : {"anchors", "exhaustive"}
+        How to look for each split: through the orders that pairs of anchor items suggest, or
+        among all subsets. An exhaustive search of more than 2**32 subsets is refused.
+    objective : {"balanced", "cut"}
+        What a split minimises: the mean, or the sum, of the information in the triplets that
+        cross it. The sum is the paper's Equation 4.3, and favours splitting off single items.
+    k : int, optional
+        Learn a k-thin chain: split off a leaf of k items at a time, the last taking the remainder.
+    max_leaf_size : int
+        Without `k`, a larger group is split. A leaf can hold up to 12 items.
+    refine : bool
+        Whether to improve the hierarchy by marginal likelihood, moving items and subtrees. This
+        step learns from truncated ballots too.
+    hierarchy : Hierarchy or nested pairs of sets, optional
+        Use this structure as it is, and learn only the probabilities.
+    factor : {"auto", "table", "markov"}
+        A table gives each interleaving its own probability. A Markov factor picks the next side
+        from how many items of each are placed, and the side of the last. With "auto", each node
+        takes the one with the greater marginal likelihood.
+    alpha : float or "auto"
+        How many ballots' worth of smoothing pull a table, or each state of a Markov factor, toward
+        the uniform shuffle. With "auto", each node chooses by marginal likelihood.
+    random_state : int or numpy.random.Generator, optional
+        Used only to fill in truncated ballots, and to thin very large data for refinement.
+    n_jobs : int, optional
+        The number of threads; all cores by default. It never changes a result.
+
+    Attributes
+    ----------
+    hierarchy_ : Hierarchy
+        The groups.
+
+    Examples
+    --------
+    >>> from fastpgm import simulate_rankings
+    >>> ballots, truth = simulate_rankings(n_items=6, k=2, n_samples=2000)
+    >>> model = RiffleModel(k=2).fit(ballots)
+    >>> model.hierarchy_ == truth.hierarchy_
+    True
+    >>> round(float(model.next_choice(given=[3]).sum()), 9)
+    1.0
+    """
+
+    def __init__(
+        self,
+        *,
+        search: str = "anchors",
+        objective: str = "balanced",
+        k: int | None = None,
+        max_leaf_size: int = 3,
+        refine: bool = True,
+        hierarchy: Any = None,
+        factor: str = "auto",
+        alpha: float | str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.search = search
+        self.objective = objective
+        self.k = k
+        self.max_leaf_size = max_leaf_size
+        self.refine = refine
+        self.hierarchy = hierarchy
+        self.factor = factor
+        self.alpha = alpha
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def bootstrap_support(
+        self, X: Any, n_resamples: int = 100, *, sample_weight: Any = None, random_state: Any = 0
+    ) -> dict[frozenset[Any], float]:
+        """Return how often each group is found again in resampled ballots.
+
+        Each resample keeps every ballot with probability one half. That varies as much as drawing
+        with replacement, without making the copies that a table would mistake for a pattern.
+
+        Parameters
+        ----------
+        X : Rankings
+            Usually the training ballots.
+        n_resamples : int
+            How many hierarchies to learn, with this model's settings.
+        sample_weight : array of shape (n_ballots,), optional
+        random_state : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        dict
+            For each group of `hierarchy_`, the share of hierarchies that have it.
+        """
+        check_is_fitted(self)
+        check_number("n_resamples", n_resamples, 1, whole=True)
+        if self.hierarchy is not None:
+            raise ValueError("this model was given its hierarchy, so resampling cannot change it")
+        codes = self._encoding.encode(X)
+        _refuse_subsets(codes)
+        if not len(codes):
+            raise ValueError("there are no ballots to resample")
+        data = Data(self._encoding, codes, check_weights(sample_weight, len(codes)))
+        ballots, learner = tally(data, data.weight), self._spawn(self._encoding)
+        tasks = [(ballots, rng) for rng in check_rng(random_state).spawn(n_resamples)]
+        learned = spread(learner._resampled_groups, tasks, self.n_jobs, "Resampling")
+        found = Counter(group for groups in learned for group in groups)
+        return {group: found[group] / n_resamples for group in self.hierarchy_.groups()}
+
+    def _resampled_groups(self, ballots: Tally, rng: np.random.Generator) -> list[frozenset[Any]]:
+        n_voters = np.ceil(np.minimum(ballots.weight, 2**53)).astype(np.int64)
+        while not (kept := rng.binomial(n_voters, 0.5)).any():
+            pass
+        half = ballots._replace(weight=kept * (ballots.weight / n_voters)).select(kept > 0)
+        return trees.to_hierarchy(self._learn_tree(half, rng), self._encoding.items).groups()
+
+    @property
+    def _family(self) -> str:
+        return "rankings"
+
+    def _check_params(self) -> None:
+        check_choice("search", self.search, ["anchors", "exhaustive"])
+        check_choice("objective", self.objective, ["balanced", "cut"])
+        check_number("k", self.k, 1, trees.MAX_LEAF_SIZE, whole=True, also=[None])
+        check_number("max_leaf_size", self.max_leaf_size, 1, trees.MAX_LEAF_SIZE, whole=True)
+        check_choice("refine", self.refine, [True, False])
+        check_choice("factor", self.factor, ["auto", "table", "markov"])
+        check_number("alpha", self.alpha, 1e-12, 1e12, also=["auto"])
+
+    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Items, np.ndarray]:
+        encoding, codes = Items.learn(X)
+        self._check_ballots(codes)
+        if self.hierarchy is None and too_few_complete(codes, np.ones(len(codes))):
+            warn_of_filling(codes, np.ones(len(codes)))
+        return encoding, codes
+
+    def _check_ballots(self, codes: np.ndarray) -> None:
+        _refuse_subsets(codes)
+        if codes.shape[1] > trees.MAX_RIFFLE_ITEMS:
+            raise ValueError(
+                f"{codes.shape[1]:,} items are more than a riffle model's limit of "
+                f"{trees.MAX_RIFFLE_ITEMS}; PlackettLuce takes more"
+            )
+        if self.hierarchy is None:
+            self._search().check_feasible(codes.shape[1])
+
+    def _search(self) -> Search:
+        return Search(self.search, self.objective, self.k, self.max_leaf_size)
+
+    def _prior(self) -> Prior:
+        return Prior(self.factor, ALPHAS if self.alpha == "auto" else (float(self.alpha),))
+
+    def _learn_tree(self, ballots: Tally, rng: np.random.Generator) -> trees.Tree:
+        if self.hierarchy is not None:
+            return trees.from_hierarchy(self.hierarchy, self._encoding.numbers)
+        tree = self._search().run(Triplets(*complete_orders(ballots, rng), self.n_jobs))
+        if self.refine:
+            tree = refine(tree, ballots, self._prior(), self.k, self.max_leaf_size, rng)
+        return trees.canonical(tree)
+
+    def _fit(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        ballots = tally(data, weight)
+        self._check_ballots(ballots.codes)
+        if (
+            weight is data.weight  # the user's own weights, which `_learn_encoding` did not see
+            and self.hierarchy is None
+            and too_few_complete(ballots.codes, ballots.weight)
+            and not too_few_complete(data.codes, np.ones(len(weight)))
+        ):
+            warn_of_filling(ballots.codes, ballots.weight)
+        tree, prior = self._learn_tree(ballots, rng), self._prior()
+        self._choices: list[Choice] = []
+        with progress("Fitting the factors", len(factor_parts(tree))) as bar:
+            for parts in factor_parts(tree):
+                checkpoint()
+                self._choices.append(prior.choose(ballots, parts))
+                bar.update()
+        self._lay_out(tree, ballots)
+        self._log_p = self._automaton.estimate(ballots, self._pseudo_counts)
+
+    def _lay_out(self, tree: trees.Tree, ballots: Tally) -> None:
+        forms = zip(factor_parts(tree), self._choices, strict=True)
+        tries = [grow_trie(ballots, p)[0].copy() if c.is_table else None for p, c in forms]
+        self._automaton = Automaton(tree, tries)
+        self._pseudo_counts = self._automaton.pseudo_counts([c.alpha for c in self._choices])
+        self.hierarchy_ = trees.to_hierarchy(tree, self._encoding.items)
+
+    def _update(
+        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
+    ) -> None:
+        ballots = tally(data, weight)
+        if any(choice.is_table for choice in self._choices):  # the paths seen may have changed
+            self._lay_out(self._automaton.tree, ballots)
+        self._log_p = self._automaton.estimate(ballots, self._pseudo_counts)
+
+    def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
+        _refuse_subsets(codes)
+        return self._automaton.score(self._log_p, codes, self.n_jobs)
+
+    def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
+        if query == "next":
+            return np.array([self._next_choice(prefix) for prefix in codes])
+        which = ["ranks", "pairs"].index(query)
+        return np.array([marginals(self._automaton, self._log_p, row)[which] for row in codes])
+
+    def _next_choice(self, prefix: np.ndarray) -> np.ndarray:
+        left = np.setdiff1d(np.arange(len(prefix)), prefix)
+        longer = np.tile(prefix, (len(left), 1))
+        longer[:, len(prefix) - len(left)] = left
+        chances = np.zeros(len(prefix))
+        chances[left] = np.exp(self._log_evidence(longer) - self._log_evidence(prefix[None]))
+        return chances
+
+    def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._automaton.draw(np.exp(self._log_p), codes, rng)
+
+    def _most_probable(self, codes: np.ndarray) -> np.ndarray:
+        return self._automaton.most_probable(self._log_p, codes)
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return self._automaton.to_arrays(self._log_p)
+
+    def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._automaton, self._log_p = Automaton.from_arrays(arrays, len(self._encoding.items))
+        self.hierarchy_ = trees.to_hierarchy(self._automaton.tree, self._encoding.items)

@@ -1,0 +1,110 @@
+"""The top-down structure search of Huang and Guestrin (2010, Section 5)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastpgm._parallel import checkpoint, progress
+from fastpgm.kernels.cuts import search_subsets, sweep_cuts
+from fastpgm.rankings.tree import Tree, mask_of, members
+from fastpgm.rankings.triplets import Triplets
+
+MAX_SUBSETS = 2**32
+_SUBSETS_PER_CALL = 2**22
+_TIE = 1e-12  # objectives closer than this many nats a triplet differ by rounding alone
+
+
+def cut_graph(information: np.ndarray) -> np.ndarray:
+    """Return the graph whose cut between two groups is the objective of Equation 4.3.
+
+    A triplet (i; j, k) crosses when i is apart from both j and k. Its indicator equals
+    ([i apart from j] + [i apart from k] - [j apart from k]) / 2, a sum over pairs.
+    """
+    with_each = information.sum(axis=2)
+    return (with_each + with_each.T - information.sum(axis=0)) / 2
+
+
+def n_cross_triplets(n: int, size: int | np.ndarray) -> np.ndarray:
+    """Return how many triplets cross a split of `size` items from the rest of `n`."""
+    return np.asarray(size * (n - size) * (n - 2) / 2)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The settings of a search, as `RiffleModel` describes them."""
+
+    method: str
+    objective: str
+    k: int | None
+    max_leaf_size: int
+
+    def check_feasible(self, n: int) -> None:
+        """Refuse an exhaustive search that has too many splits to try."""
+        n_subsets = 2 ** (n - 1) if self.k is None else math.comb(n, self.k)
+        if self.method == "exhaustive" and n_subsets > MAX_SUBSETS:
+            raise ValueError(
+                f"an exhaustive search of {n} items would try {n_subsets:.1e} splits at the root, "
+                f"past the limit of {MAX_SUBSETS:.1e}; use search='anchors', or fix a small k"
+            )
+
+    def run(self, triplets: Triplets) -> Tree:
+        """Split the items, and then each side, until the groups are small enough."""
+        n_items = triplets.orders.shape[1]
+
+        def grow(mask: int) -> Tree:
+            group = members(mask)
+            if len(group) <= (self.k or self.max_leaf_size):
+                bar.update(len(group))
+                return mask
+            side = [0] if len(group) == 2 else self.split(triplets.information(group))
+            taken = mask_of([group[place] for place in side])
+            return grow(taken), grow(mask ^ taken)
+
+        with progress("Searching for groups", n_items) as bar:
+            return grow((1 << n_items) - 1)
+
+    def split(self, information: np.ndarray) -> list[int]:
+        """Return one side of the best split of three items or more: k items, if that is fixed."""
+        graph, n = cut_graph(information), len(information)
+        if self.method == "anchors":
+            return self._by_anchors(information, graph)
+        sizes = np.arange(1, n // 2 + 1) if self.k is None else np.array([self.k])
+        sides, cuts = zip(*(_best_subset(graph, size) for size in sizes), strict=True)
+        return sides[self._least(np.array(cuts), sizes, n)]
+
+    def _least(self, cuts: np.ndarray, sizes: np.ndarray, n: int) -> int:
+        """Return the flat position of the first cut that has the least objective."""
+        crossing = n_cross_triplets(n, sizes)
+        values = cuts / (crossing if self.objective == "balanced" else crossing.max())
+        return int(np.argmax(values <= values.min() + _TIE))
+
+    def _by_anchors(self, information: np.ndarray, graph: np.ndarray) -> list[int]:
+        """Sort the items by what they tell of each pair of anchors, and cut each such order."""
+        n = len(graph)
+        a, b = np.triu_indices(n, 1)
+        telling = information[:, a, b].T.round(12)
+        pairs = np.arange(len(a))
+        telling[pairs, a] = telling[pairs, b] = np.inf
+        orders = np.ascontiguousarray(np.argsort(telling, axis=1, kind="stable"))
+        cuts = np.empty((len(orders), n - 2))
+        sweep_cuts(graph, graph.sum(axis=1), orders, np.empty(n), cuts)
+        sizes = np.arange(1, n - 1)
+        if self.k is not None:  # the k items may lie on either side, if the anchors fit there
+            sizes = sizes[(sizes == self.k) | (sizes == n - self.k)]
+        pair, column = divmod(self._least(cuts[:, sizes - 1], sizes, n), len(sizes))
+        far, near = np.split(orders[pair], [sizes[column]])
+        return (far if self.k in (None, len(far)) else near).tolist()
+
+
+def _best_subset(graph: np.ndarray, size: int) -> tuple[list[int], float]:
+    """Return the subset of one size that has the least cut, and that cut."""
+    subset, best, least = np.arange(size), np.arange(size), np.array([np.inf])
+    state = graph, graph.sum(axis=1), subset, np.zeros(size + 1), best, least
+    margin = _TIE * float(n_cross_triplets(len(graph), size))
+    if search_subsets(*state, margin, _SUBSETS_PER_CALL):
+        with progress(f"Groups of {size}", math.comb(len(graph), size) // _SUBSETS_PER_CALL) as bar:
+            while search_subsets(*state, margin, _SUBSETS_PER_CALL):
+                checkpoint()
+                bar.update()
+    return best.tolist(), least[0]

@@ -1,0 +1,82 @@
+"""Triplet mutual information (Huang and Guestrin 2010, Section 4)."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import product
+
+import numpy as np
+from scipy.special import xlogy
+
+from fastpgm._parallel import in_blocks
+from fastpgm.kernels.ballots import relative_ranks
+from fastpgm.kernels.triplets import FIRSTS, GAPS, TILE, count_tile, tile_information
+
+_ITEMS_PER_TASK = 8  # their counters stay in the nearest caches
+_ROWS_PER_TASK = 16_384
+_BYTE = 255
+
+
+@cache
+def _x_log_x() -> np.ndarray:
+    whole = np.arange(16_384.0)
+    return xlogy(whole, whole)
+
+
+def _aligned_zeros(n_rows: int, dtype: np.dtype) -> np.ndarray:
+    """Return rows of one tile each, none of whose vectors straddles two cache lines."""
+    size = n_rows * TILE * dtype.itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    skip = -memory.__array_interface__["data"][0] % 64
+    return memory[skip : skip + size].view(dtype).reshape(n_rows, TILE)
+
+
+class Triplets:
+    """Weighted complete ballots, ready to give the triplet information of any group of items."""
+
+    def __init__(self, orders: np.ndarray, weight: np.ndarray, n_jobs: int | None = None) -> None:
+        self.orders, self.weight, self.n_jobs = orders, weight, n_jobs
+        self.capacity, self.known = np.inf, np.empty(0)
+        if (weight != np.rint(weight)).any() or weight.sum() > 8 * _BYTE * len(weight):
+            return
+        # Whole weights are counted in bytes, which is faster; a heavy ballot takes several rows.
+        if weight.max() > _BYTE:
+            n_copies = np.ceil(weight / _BYTE).astype(np.intp)
+            self.orders = np.repeat(orders, n_copies, axis=0)
+            self.weight = np.full(len(self.orders), float(_BYTE))
+            self.weight[np.cumsum(n_copies) - 1] = weight - _BYTE * (n_copies - 1)
+        self.weight = self.weight.astype(np.uint8)
+        self.capacity, self.known = _BYTE, _x_log_x()
+
+    def _ranks(self, group: Sequence[int]) -> np.ndarray:
+        n, (n_rows, n_items) = len(group), self.orders.shape
+        columns = np.full((n_items, 2), 2 * n, np.uint16)
+        columns[list(group)] = np.arange(2 * n).reshape(2, n).T
+        ranks = np.empty((n_rows + 32, 2 * n + 1), np.uint8)  # the last tile reads into spare rows
+        in_blocks(
+            lambda rows: relative_ranks(self.orders[rows], columns, ranks[rows]),
+            n_rows,
+            _ROWS_PER_TASK,
+            self.n_jobs,
+        )
+        return ranks
+
+    def information(self, group: Sequence[int]) -> np.ndarray:
+        """Return I(rank of i; j before k), indexed by place in `group`, from ranks within it.
+
+        It is zero unless i, j and k all differ.
+        """
+        n, ranks, kind = len(group), self._ranks(group), self.weight.dtype
+        information = np.zeros((n, n, n))
+        starts = range(0, n, _ITEMS_PER_TASK), range(0, n, FIRSTS), range(1, n // 2 + 1, GAPS)
+        corners = list(product(*starts))
+
+        def fill(task: slice) -> None:
+            corner = corners[task.start]
+            n_slots = min(_ITEMS_PER_TASK, n - corner[0]) * n
+            scratch, totals = _aligned_zeros(n_slots + 1, kind), np.zeros((n_slots, TILE + 1))
+            counters = scratch[0], scratch[1:], np.zeros(n_slots, kind)
+            count_tile(ranks, self.weight, *corner, self.capacity, *counters, totals)
+            tile_information(totals, *corner, self.known, information)
+
+        in_blocks(fill, len(corners), 1, self.n_jobs)
+        return information

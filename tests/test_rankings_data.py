@@ -1,0 +1,94 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from ranking_twins import small_ballots
+
+from fastpgm import DataWarning, Hierarchy, Rankings
+from fastpgm.rankings.data import check_size
+
+NAN = np.nan
+
+
+def test_orders_and_ranks_round_trip():
+    ballots = small_ballots()
+    assert Rankings.from_orders(ballots.to_orders(), ballots.items) == ballots
+    assert Rankings.from_ranks(ballots.to_frame()) == ballots
+    assert pickle.loads(pickle.dumps(ballots)) == ballots
+    assert ballots.lengths.tolist() == [len(order) for order in ballots]
+    assert ballots.complete().to_orders() == [order for order in ballots if len(order) == 5]
+
+
+def test_labels_keep_their_types_and_order():
+    items = ["NA", 7, (1, 2), "7"]
+    ballots = Rankings.from_orders([[(1, 2), "NA"], ["7", 7, None]], items)
+    assert ballots.items == tuple(items)
+    assert ballots.to_orders() == [[(1, 2), "NA"], ["7", 7]]
+    assert Rankings.from_ranks(ballots.to_frame()) == ballots
+    assert Rankings.from_orders([["b"], ["c", "a"]]).items == ("a", "b", "c")
+
+
+def test_indexing():
+    ballots = Rankings.from_orders([["a"], ["b"], ["c", "a"]], unranked="unknown")
+    assert ballots[-1] == ["c", "a"]
+    for key in ([0, 2], slice(None, None, 2), np.array([True, False, True]), ([0, 2], ...)):
+        assert ballots[key].to_orders() == [["a"], ["c", "a"]]
+        assert ballots[key].unranked == "unknown"
+    with pytest.raises(IndexError, match="by ballot only"):
+        ballots[:, 0]
+
+
+def test_ranks_match_items_by_column_name():
+    frame = pd.DataFrame({"a": [1, NAN], "b": [2, 1]})
+    assert Rankings.from_ranks(frame, ["b", "a"]).to_orders() == [["a", "b"], ["b"]]
+    assert Rankings.from_ranks(frame.to_numpy(), ["b", "a"]).to_orders() == [["b", "a"], ["a"]]
+
+
+def test_skips_and_final_ties_are_reported():
+    with pytest.warns(DataWarning, match="final tie.*: 1; .*skipped.*: 1"):
+        ballots = Rankings.from_ranks([[3, 1, NAN], [2, 2, 1], [1, 2, 3]], list("abc"))
+    assert ballots.to_orders() == [["b", "a"], ["c"], ["a", "b", "c"]]
+    assert sorted(ballots.report.values()) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Rankings.from_orders([["a"], ["b", "b"]]), "ballot 1 lists 'b' more than once"),
+        (lambda: Rankings.from_orders([["z"]], ["a"]), "ballot 0 lists 'z'.*'a'"),
+        (lambda: Rankings.from_orders([["a", ["b", "c"]]]), r"ballot 0 lists \['b', 'c'\]"),
+        (lambda: Rankings.from_orders([["a", None, "b"]]), "ballot 0 lists None"),
+        (lambda: Rankings.from_orders(["ab"]), "ballot 0 must be a list"),
+        (lambda: Rankings.from_orders([]), "no items"),
+        (lambda: Rankings.from_orders([], ["a", "a"]), "two items have the label 'a'"),
+        (lambda: Rankings.from_orders([["a"]], unranked="last"), "unranked must be one of"),
+        (lambda: Rankings.from_ranks([[1, 1, 2]]), "row 0 ties 0 with 1"),
+        (lambda: Rankings.from_ranks([[1, 2], [0, 1]]), "row 1 gives 0 the rank 0"),
+        (lambda: Rankings.from_ranks([["first", 2]]), "the rank 'first'"),
+        (lambda: Rankings.from_ranks([1, 2]), "must be a table"),
+        (lambda: Rankings.from_ranks([[1, 2]], ["a"]), "1 items were given for 2 columns"),
+        (lambda: Rankings([["a"]]), "use Rankings.from_orders"),
+        (lambda: check_size(1, 10_001), "10,001 items"),
+        (lambda: check_size(10**12, 2), "ballots are more than"),
+        (lambda: check_size(10**8, 11), "cells"),
+        (lambda: Hierarchy(("a", "b")), "set of labels"),
+        (lambda: Hierarchy(({"a"}, set())), "non-empty"),
+        (lambda: Hierarchy(({"a"}, {"b"}, {"c"})), "pair of hierarchies"),
+        (lambda: Hierarchy(({"a"}, {"a", "b"})), "two items have the label 'a'"),
+        (lambda: Hierarchy(({"a"}, {"b"}), ["a", "c"]), "differs in 'b', 'c'"),
+    ],
+)
+def test_bad_input_is_named(build, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        build()
+
+
+def test_hierarchies_are_equal_up_to_the_order_of_children():
+    one = Hierarchy.from_nested(({1}, ({2, 3}, {4})))
+    assert {one} == {Hierarchy.from_nested((({4}, {3, 2}), {1}))}
+    assert one != Hierarchy.from_nested(({4}, ({2, 3}, {1})))
+    assert one != Hierarchy.from_nested(({1}, {2, 3, 4}))
+    assert one.to_nested() == ({1}, ({2, 3}, {4}))
+    assert one.groups() == [{1, 2, 3, 4}, {1}, {2, 3, 4}, {2, 3}, {4}]
+    assert one.leaves() == [{1}, {2, 3}, {4}]
