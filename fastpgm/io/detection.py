@@ -32,19 +32,21 @@ class Found(NamedTuple):
 def has_header(grid: Grid) -> bool:
     """Tell whether the first row differs in kind from the rest."""
     body = grid.rows(slice(1, _SAMPLE))
+    ranks = body.map(words.parse_rank, float)
 
     def parts(texts: Iterable[str]) -> set[str]:
         return {part.strip() for text in texts for part in re.split(r"[>=;|,]", text)} - {""}
 
-    below = parts(body.values())
-    numbers, alike = [], []
-    for j, text in enumerate(grid.row(0)):
+    first, below = grid.row(0), parts(body.values())
+    numbers, labels = [], []  # for each cell, whether it could be part of a ballot
+    for j, text in enumerate(first):
         if is_number(text):
-            numbers.append(text in below or 0 <= float(text.replace(",", ".")) <= len(grid.row(0)))
+            numbers.append(text in below or 0 <= float(text.replace(",", ".")) <= len(first))
         elif text:
-            holds_text = any(np.isnan(words.parse_rank(cell)) for cell in body.columns(j).values())
-            alike.append((holds_text and bool(parts([text]) & below)) or text.count(">") > 1)
-    votes = alike or numbers
+            under = ranks[:, j] if body.cells[:, j].any() else ranks
+            holds_labels = np.isnan(under).sum() > np.sum(under >= 0)
+            labels.append((holds_labels and bool(parts([text]) & below)) or text.count(">") > 1)
+    votes = labels or numbers
     return 2 * sum(votes) <= len(votes)
 
 
@@ -86,7 +88,7 @@ class Detector:
         """Tell whether a column takes the ranks that the others leave free."""
         own = self.ranks[:, [column]]
         clashes = (own == self.ranks[:, others]).any(axis=1)[own[:, 0] > 0]
-        in_range = np.all(own <= len(others) + len(self.about_voter) + 1)
+        in_range = np.all((own % 1 == 0) & (own <= len(others) + len(self.about_voter) + 1))
         return bool(len(clashes) and in_range and clashes.mean() < 0.25)
 
     def long(self) -> list[Found]:
@@ -121,9 +123,11 @@ class Detector:
             if len(set(positions)) < len(run):
                 doubt = "several columns claim one rank; list the right ones in columns="
                 found += [Found("orders", columns, question, doubt)] * sure
-            elif sure or (self.layout == "orders" and self._holds_ranks(columns)):
-                found.append(Found("orders", columns, question))
-            elif not self._holds_ranks(columns, len(self.columns)) and self._lists_items(columns):
+            elif sure or (
+                self.layout == "orders"
+                if self._holds_ranks(columns, len(self.columns))
+                else self._lists_items(columns)
+            ):
                 found.append(Found("orders", columns, question))
         return found
 
@@ -227,7 +231,7 @@ class Detector:
                 parts = [p.strip() for text in texts for p in split_order(text, separator)]
                 parts = [part for part in parts if part]
                 if len(parts) > len(texts) and (
-                    len(columns) == 1 or len(parts) >= 1.5 * len(set(parts))
+                    len(columns) == 1 or len(parts) >= 1.3 * len(set(parts))
                 ):
                     found.append(Found("cell", [j], self.sheet.captions[j]))
         if not found and self.layout == "cell" and len(columns) == 1:

@@ -4,11 +4,10 @@ import csv
 import io
 import re
 import unicodedata
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any, Self
 
 import numpy as np
@@ -22,8 +21,19 @@ _BLANKS = " \t\n\r\v\f\xa0\u2007\u2009\u202f\u200b\u200e\u200f\u2060\u3000\ufeff
 
 
 def tidy(text: str) -> str:
-    """Remove the differences that cannot be seen: outer spaces, and how accents are stored."""
-    return unicodedata.normalize("NFC", text.strip(_BLANKS))
+    """Remove the differences that cannot be seen: kinds of space, and how accents are stored."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.strip(_BLANKS).replace("\xa0", " "))
+
+
+def look_alikes(labels: Iterable[str]) -> list[str]:
+    """Return the labels that differ from another only in case, width, spacing or a full stop."""
+    groups = defaultdict(list)
+    for label in labels:
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+        groups[plain.rstrip(".") or plain].append(label)
+    return [label for group in groups.values() if len(group) > 1 for label in group]
 
 
 @dataclass
@@ -39,12 +49,15 @@ class Grid:
     def from_rows(cls, rows: Iterable[Row]) -> Self:
         """Gather rows of any lengths."""
         raw: dict[str, int] = defaultdict(count().__next__)
-        flat, lines, widths = array("i"), array("q"), array("q")
-        number = raw.__getitem__
-        for line, fields in rows:
-            lines.append(line)
-            widths.append(len(fields))
-            flat.extend(map(number, fields))
+        lines: list[int] = []
+        widths: list[int] = []
+
+        def fields_of(row: Row) -> Sequence[str]:
+            lines.append(row[0])
+            widths.append(len(row[1]))
+            return row[1]
+
+        flat = np.fromiter(map(raw.__getitem__, chain.from_iterable(map(fields_of, rows))), "i4")
         width = max(widths, default=0)
         if len(lines) * width > MAX_CELLS:
             raise ValueError(
@@ -54,7 +67,7 @@ class Grid:
         texts = {"": 0}
         tidied = np.array([texts.setdefault(tidy(text), len(texts)) for text in raw], np.int32)
         cells = np.zeros((len(lines), max(width, 1)), np.int32)
-        cells[np.arange(cells.shape[1]) < np.array(widths)[:, None]] = tidied[np.asarray(flat)]
+        cells[np.arange(cells.shape[1]) < np.array(widths)[:, None]] = tidied[flat]
         return cls(cells, list(texts), np.array(lines), np.array(widths))
 
     def __len__(self) -> int:
@@ -76,7 +89,7 @@ class Grid:
 
     def used(self) -> list[int]:
         """Return the numbers of the texts that occur, but for the empty one."""
-        if self.cells.size < len(self.texts):
+        if self.cells.size < len(self.texts) / 50:
             return [number for number in np.unique(self.cells).tolist() if number]
         occurs = np.zeros(len(self.texts), bool)
         occurs[self.cells] = True

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fastpgm._checks import brief
 from fastpgm.io import words
-from fastpgm.io.grid import Grid, tidy
+from fastpgm.io.grid import Grid, look_alikes, tidy
 from fastpgm.io.policies import BLANK, OVERVOTE, Marks
 from fastpgm.io.sheet import Sheet, is_number
 from fastpgm.io.source import Report, distinct
@@ -34,16 +34,17 @@ def split_order(text: str, separator: str) -> list[str]:
 
 
 def find_separator(texts: Sequence[str]) -> str | None:
-    """Return the separator that leaves the fewest distinct items, if any occurs."""
+    """Return the separator whose items recur the most, if any occurs."""
     present = [each for each in _SEPARATORS if any(each in text for text in texts)]
     if not present and all(re.fullmatch(r"[0-9 ]+|\w( \w)*", text) for text in texts):
         present = [" "] if any(" " in text for text in texts) else []
 
-    def n_items(separator: str) -> int:
-        parts = (part for text in texts for part in split_order(text, separator))
-        return len({part.strip(_TIED + " ") for part in parts} - {""})
+    def novelty(separator: str) -> float:
+        parts = (part.strip(_TIED + " ") for text in texts for part in split_order(text, separator))
+        items = [part for part in parts if part]
+        return len(set(items)) / max(1, len(items))
 
-    return min(present, key=n_items, default=None)
+    return min(present, key=novelty, default=None)
 
 
 def _in_natural_order(labels: Iterable[str]) -> list[str]:
@@ -116,8 +117,7 @@ class Layouts:
         if unknown := set(found) - set(items):
             bad = grid.map(lambda text: label[text] in unknown, bool)
             grid.refuse(bad, f"is not in items= ({brief(items)})")
-        folded = pd.Series([item.casefold() for item in items]).duplicated(keep=False)
-        self.report.name("items that differ only in case", np.array(items)[folded.to_numpy()])
+        self.report.name("items kept apart though their names are alike", look_alikes(items))
         return items, grid.map(lambda text: codes[label[text]], np.int16)
 
     def _special_labels(self, grid: Grid, label: dict[str, str]) -> dict[str, int]:

@@ -1,7 +1,6 @@
 """Finding the table in a CSV file or a worksheet: its header, its rows, and what surrounds them."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,27 +124,51 @@ def read_grid(
     return grid.rows(slice(start, end))
 
 
+def _is_unlike_body(grid: Grid, row: int) -> bool:
+    """Tell whether a row holds only words, none of which its column repeats further down."""
+    cells = grid.cells[row]
+    recurs = (grid.cells[row + 1 :] == cells).any(axis=0) & (cells > 0)
+    return len(grid) > row + 1 and not recurs.any() and not any(map(is_number, grid.row(row)))
+
+
 def _has_subheader(grid: Grid) -> bool:
     """Tell whether the second row names the columns that the first leaves to a spanning title."""
-    top, second = grid.cells[:2] if len(grid) > 2 else (grid.cells[0], grid.cells[0])
-    spanned = np.flatnonzero((top == 0) & (np.cumsum(top) > 0) & grid.cells[1:].any(axis=0))
-    return bool(len(spanned)) and all(
-        second[j]
-        and not is_number(grid.texts[second[j]])
-        and second[j] not in grid.cells[2:, j]
-        and second[j - 1]
-        and (second[0] in (0, top[0]) or j == 1 or top[1] == 0)
-        for j in spanned
-    )
+    if len(grid) < 3:
+        return False
+    top, second = grid.cells[:2]
+    spanned = (top == 0) & (np.cumsum(top) > 0) & grid.cells[1:].any(axis=0)
+    return bool(spanned.any() and second[spanned].all()) and _is_unlike_body(grid, 1)
 
 
-def _join_headers(top: Sequence[str], second: Sequence[str]) -> list[str]:
+def _is_units(grid: Grid, row: int) -> bool:
+    texts = grid.row(row) if row < len(grid) else ["?"]
+    bracketed = all(re.fullmatch(r"-?|\(.*\)|\[.*\]", text) for text in texts)
+    return bracketed and len(texts) > 1 and _is_unlike_body(grid, row)
+
+
+def _join_headers(top: list[str], second: list[str]) -> list[str]:
+    if all(second) and len(set(second)) == len(second):
+        return second
     names, title = [], ""
     for upper, lower in zip(top, second, strict=True):
         title = upper or title
         plain = lower in ("", upper, "Response", "Open-Ended Response")  # SurveyMonkey's fillers
         names.append(upper if plain else f"{title} - {lower}" if title else lower)
     return names
+
+
+def _read_header(grid: Grid) -> tuple[list[str], list[str], int]:
+    """Return the names, the captions, and how many rows they take."""
+    names = grid.row(0)
+    for row in range(1, min(3, len(grid))):  # Qualtrics writes names, questions and its own keys
+        if any(text.startswith('{"ImportId"') for text in grid.row(row)):
+            return names, grid.row(row - 1), row + 1
+    if len(grid) > 1 and (names[0], grid.row(1)[0]) == ("StartDate", "Start Date"):
+        return names, grid.row(1), 2
+    if _has_subheader(grid):
+        names = _join_headers(names, grid.row(1))
+        return names, names, 2
+    return names, names, 1 + _is_units(grid, 1)
 
 
 def _without_repeated_headers(body: Grid, header: np.ndarray, report: Report) -> Grid:
@@ -162,7 +185,7 @@ def _without_repeated_headers(body: Grid, header: np.ndarray, report: Report) ->
 def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
     """Name the columns. Those without a name take their position, from 1."""
     check_choice("header", header, [True, False])
-    names = captions = grid.row(0) if header else [""] * grid.cells.shape[1]
+    names = captions = [""] * grid.cells.shape[1]
     body = grid
     if header:
         width = grid.widths[0]
@@ -173,15 +196,7 @@ def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
                 f"header on line {grid.lines[0]}; quote a cell that holds the delimiter, or pass "
                 "delimiter=, skip_rows= or header="
             )
-        n_rows = 1
-        for row in range(1, min(3, len(grid))):
-            if any(text.startswith('{"ImportId"') for text in grid.row(row)):  # Qualtrics
-                n_rows, captions = row + 1, grid.row(row - 1)
-        if n_rows == 1 and len(grid) > 1 and grid.row(1)[0] == "Start Date" != names[0]:
-            n_rows, captions = 2, grid.row(1)
-        if n_rows == 1 and _has_subheader(grid):
-            n_rows = 2
-            names = captions = _join_headers(names, grid.row(1))
+        names, captions, n_rows = _read_header(grid)
         report.note("extra header rows", n_rows - 1)
         body = _without_repeated_headers(grid.rows(slice(n_rows, None)), grid.cells[0], report)
     has_cells = body.cells.any(axis=0)

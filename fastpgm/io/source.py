@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import warnings
 import zlib
 from collections import Counter
@@ -113,9 +114,14 @@ class Source:
                 f"line {line} is not {encoding} text; name the file's encoding with encoding="
             ) from None
         text = text.lstrip("\ufeff").rstrip("\x1a\0")  # DOS ends a file with Ctrl-Z
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
         if "\0" in text:
-            raise ValueError("this is not a text or xlsx file; if it is text, pass encoding=")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+            line = text.count("\n", 0, text.index("\0")) + 1
+            raise ValueError(
+                f"line {line} holds a NUL byte: the file is not text, or needs encoding="
+            )
+        fenced = re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)  # pasted from Markdown
+        return fenced[1] if fenced else text
 
 
 @contextmanager

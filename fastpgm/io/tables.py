@@ -1,14 +1,13 @@
 """Reading a table of categories."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastpgm.io.grid import Grid
+from fastpgm.io.grid import Grid, look_alikes
 from fastpgm.io.sheet import as_texts, is_number, read_grid, split_header
 from fastpgm.io.source import File, Report, reading
 
@@ -18,15 +17,17 @@ _KINDS: list[tuple[str, Callable[[str], Any]]] = [
     (r"(0|-?[1-9][0-9]{0,17})(\.0+)?", lambda text: int(text.partition(".")[0])),
 ]
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
-_LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-", "\\n"}
+_LIKE_MISSING = re.compile(r"(?i)n/?a|nan|null|none|-?inf|[-?.]|\\N|#[A-Z/0]+[!?]?")
 
 
 def _labels(texts: list[str]) -> list[Any]:
     """Return the texts as booleans or numbers, if they all are and nothing is lost."""
+    decimals = [text for text in texts if "." in text]
+    if decimals and all(re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", text) for text in decimals):
+        return texts  # 1.200 is over a thousand in much of the world
     for pattern, convert in _KINDS:
         if all(re.fullmatch(pattern, text) for text in texts):
-            # 1.000 is a thousand in much of the world.
-            return texts if any(t.endswith(".000") for t in texts) else list(map(convert, texts))
+            return list(map(convert, texts))
     if all(map(_DECIMAL.fullmatch, texts)) and len(set(map(float, texts))) == len(texts):
         return list(map(float, texts))
     return texts
@@ -35,10 +36,10 @@ def _labels(texts: list[str]) -> list[Any]:
 def _doubts(texts: list[str]) -> Iterable[str]:
     """Yield what a user should know about a column's categories."""
     words = [text for text in texts if not is_number(text)]
-    if 0 < len(words) < len(texts) and all(word.lower() in _LIKE_MISSING for word in words):
-        yield f"columns of numbers with {words[0]!r} kept as a category (see missing=)"
-    if any(n > 1 for n in Counter(word.casefold() for word in words).values()):
-        yield "columns with categories that differ only in case"
+    if 0 < len(words) < len(texts) and all(map(_LIKE_MISSING.fullmatch, words)):
+        yield f"columns of numbers where {words[0]!r} is a category, as missing= does not list it"
+    if alike := look_alikes(texts):
+        yield f"columns with categories as alike as {alike[0]!r} and {alike[1]!r}"
 
 
 def _categorical(column: Grid, missing: set[str], as_text: bool) -> tuple[Any, list[str]]:

@@ -2,13 +2,16 @@
 
 import math
 import re
+import unicodedata
 
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _POSITIONS = {word: number for number, word in enumerate(_ORDINALS.split(), 1)}
 _RANK_WORD = r"rank(?:ing|ed)?|choice|pref(?:erence)?|place|pos(?:ition)?|pick|priority|vote"
+# Word processors curl these in one name and not in the next.
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
 _RANK = re.compile(
     rf"(?:#|no\.?|{_RANK_WORD})?\s*([-+]?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]+)?|{'|'.join(_POSITIONS)})"
-    rf"(?:st|nd|rd|th|er|e|[.)º°])?\s*(?:{_RANK_WORD})?\s*(?:[-\u2013(=:]\s*[^\W\d].*)?"
+    rf"(?:st|nd|rd|th|er|e|[.)oa°])?\s*(?:{_RANK_WORD})?\s*(?:[-(=:]\s*[^\W\d].*)?"
 )
 _ORDINAL = rf"\b(?:([0-9]{{1,5}})(?:st|nd|rd|th)|({'|'.join(_POSITIONS)}))\b"
 # The ways to number a column, and whether each surely means a rank.
@@ -55,7 +58,7 @@ def is_named(name: str, pattern: str) -> bool:
 
 def parse_rank(text: str) -> float:
     """Return the rank in 2, 2nd, "Second choice" and the like; -1 for none, NaN for other text."""
-    text = text.lower().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", text).lower().translate(_STRAIGHT)
     if text in _NO_RANK:
         return -1
     if not (match := _RANK.fullmatch(text.removeprefix("'"))):
@@ -66,13 +69,13 @@ def parse_rank(text: str) -> float:
 
 def parse_count(text: str) -> float:
     """Return a whole number of voters, or NaN. 1.000 could be one or a thousand, so it is NaN."""
-    if re.fullmatch(r"[0-9]{1,3}([,' \xa0\u202f][0-9]{3})+", text):
+    text = unicodedata.normalize("NFKC", text)
+    if re.fullmatch(r"[0-9]{1,3}([,' ][0-9]{3})+", text):
         return float(re.sub(r"\D", "", text))
-    return (
-        float(text.split(".")[0].split(",")[0])
-        if re.fullmatch(r"[0-9]+([.,]00?)?", text)
-        else math.nan
-    )
+    if re.fullmatch(r"[0-9]+([.,]00?|(\.[0-9]+)?[eE]\+?[0-9]{1,2})?", text):
+        count = float(text.replace(",", "."))
+        return count if count % 1 == 0 else math.nan
+    return math.nan
 
 
 def parse_position(name: str) -> tuple[str, int, bool] | None:
@@ -92,17 +95,17 @@ def parse_position(name: str) -> tuple[str, int, bool] | None:
 
 def question_of(name: str) -> str:
     """Return the part of "Question [Item]", "Question - Item" or "Q3_1" that is the question."""
-    match = re.fullmatch(r"(?s)(.*?)\s*\[.+\]|(.+?) - .+|(.+)_\d+", name)
+    match = re.fullmatch(r"(?s)(.*?)\s*\[.+\]|(.+?) - .+|(.+)_\d+", name.translate(_STRAIGHT))
     return "" if match is None else match[match.lastindex or 0] or "[]"
 
 
 def without_question(names: list[str]) -> tuple[str, list[str]]:
     """Split off the question that all the names start with, if they do."""
-    for opening, closing in [("[", "]"), (" - ", "")]:
-        for match in reversed(list(re.finditer(re.escape(opening), names[0]))):
-            start = names[0][: match.end()]
-            if len(names) > 1 and all(n.startswith(start) and n.endswith(closing) for n in names):
-                items = [name[len(start) :].removesuffix(closing).strip() for name in names]
-                if all(items):
-                    return start.removesuffix(opening).strip(), items
+    straight = [name.translate(_STRAIGHT) for name in names]
+    for opening, closing in [("[", "]"), (" - ", "")] if len(names) > 1 else []:
+        for match in reversed(list(re.finditer(re.escape(opening), straight[0]))):
+            start = straight[0][: match.end()]
+            items = [name[len(start) :].removesuffix(closing).strip() for name in names]
+            if all(items) and all(n.startswith(start) and n.endswith(closing) for n in straight):
+                return names[0][: match.start()].strip(), items
     return "", names

@@ -1,0 +1,159 @@
+import datetime
+import io
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastpgm import DataWarning, read_table
+from fastpgm.io import source
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
+
+
+def columns(file, **options):
+    table = read_table(io.StringIO(file) if isinstance(file, str) else file, **options)
+    assert all(isinstance(dtype, pd.CategoricalDtype) for dtype in table.dtypes)
+    return {
+        name: [None if pd.isna(v) else v for v in column.astype(object)]
+        for name, column in table.items()
+    }
+
+
+def workbook(change=lambda book: None, **sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    change(book)
+    book.save(file)
+    return io.BytesIO(file.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["NA", "None", "", "null"], ["NA", "None", None, "null"]),
+        (["007", "7"], ["007", "7"]),
+        (["1", "-2", "", "1.0"], [1, -2, None, 1]),
+        (["TRUE", "false"], [True, False]),
+        (["0.5", "2"], [0.5, 2.0]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+        (["1.200", "3"], ["1.200", "3"]),
+        (["", ""], [None, None]),
+        ([" e\u0301 a", "é\xa0a "], ["é a", "é a"]),
+    ],
+)
+def test_labels(cells, labels):
+    got = columns("x,y\n" + "".join(f"{cell},k\n" for cell in cells))["x"]
+    assert [(type(v), v) for v in got] == [(type(v), v) for v in labels]
+
+
+def test_missing_markers_and_chosen_columns():
+    text = "a,b\nNA,NA\n1,-9\n2,x"
+    assert columns(text, missing=["NA", -9]) == {"a": [None, 1, 2], "b": [None, None, "x"]}
+    assert columns(text, missing={"a": "NA"})["b"] == ["NA", "-9", "x"]
+    assert columns(text, columns=["a"], missing="NA", as_text=True) == {"a": [None, "1", "2"]}
+    with pytest.raises(ValueError, match="'c', which is not a column: 'a', 'b'"):
+        columns(text, columns=["c"])
+
+
+def test_a_rare_category_is_declared_in_every_fold():
+    table = read_table(io.StringIO("x,y\n" + "a,0\n" * 9 + "b,1"))
+    assert list(table.iloc[:5]["x"].cat.categories) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("Survey\n\na,b\nx,1\ny,2", "rows above the table set aside"),
+        ("By,us,\nOn,Monday,\n\na,b,c\nx,1,k\ny,2,k", "rows above the table set aside"),
+        ("a,b\nx,1\ny,2\nTotal,3", "rows below the table set aside"),
+        ("a,b\nx,1\n\n,\ny,2", "empty rows dropped: 2"),
+        ("a,b\nx,1\na,b\ny,2", "repeated header rows dropped: 1"),
+        ("a,b\n,(kg)\nx,1\ny,2", "extra header rows: 1"),
+        ("Both,\na,b\nx,1\ny,2", "rows above the table set aside"),
+        ("a,b,c\nx,1\ny,2,k", "short rows filled with empty cells: 1"),
+        ("a,b,a\nx,1,k\ny,2,k", r"renamed .*'a \(2\)'"),
+        ("a,b,c\nx,1,Yes\ny,2,yes.", "as alike as 'Yes' and 'yes.'"),
+        ("a,b,c\nx,1,#DIV/0!\ny,2,3", "'#DIV/0!' is a category"),
+    ],
+)
+def test_what_is_changed_or_doubtful_is_said(text, said):
+    with pytest.warns(DataWarning, match=said):
+        table = read_table(io.StringIO(text))
+    assert table[["a", "b"]].to_numpy().tolist() == [["x", 1], ["y", 2]]
+    assert table.attrs["report"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b" \n", "empty"),
+        (b"a,b\n", "no row under it"),
+        (b"a,b\n1,2\n1,2,3", "line 3 has more cells"),
+        (b'a,b\n1,2\n"x,2\n1,2', "line 3 has a quotation mark"),
+        (b"0,1,0\n1,1,0", "header=False"),
+        (b"a,b\nx\0,1\ny,2", "line 2 holds a NUL"),
+        ("a,b\né,1\n".encode() + b"\xe9,2", "line 3 is not utf-8.*encoding="),
+        (b"\xd0\xcf\x11\xe0 and so on", "old or encrypted Excel"),
+        (b"PK\x03\x04 and so on", "not a readable xlsx"),
+        (b"\x1f\x8b and so on", "gzip file is damaged"),
+    ],
+)
+def test_bad_files(data, message, tmp_path):
+    (tmp_path / "t.csv").write_bytes(data)
+    with pytest.raises(ValueError, match=f"t.csv: .*{message}"):
+        read_table(tmp_path / "t.csv")
+
+
+def test_arguments_override_what_is_recognised():
+    assert columns("0,1,0\n1,1,0", header=False) == {"1": [0, 1], "2": [1, 1], "3": [0, 0]}
+    assert columns('By,"us\na,b\nx,1', skip_rows=1) == {"a": ["x"], "b": [1]}
+    assert columns("a\nx;y\nx;z", delimiter=",") == {"a": ["x;y", "x;z"]}
+    assert columns(io.BytesIO("a\nда".encode("cp1251")), encoding="cp1251") == {"a": ["да"]}
+    assert columns("a;b\n0,5;x\n1,5;y") == {"a": ["0,5", "1,5"], "b": ["x", "y"]}
+
+
+def test_a_file_past_the_limit_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setattr(source, "MAX_BYTES", 100)
+    pd.DataFrame({"a": [0] * 200}).to_csv(tmp_path / "t.csv.gz", index=False)
+    with pytest.raises(ValueError, match="limit of 100 bytes"):
+        read_table(tmp_path / "t.csv.gz")
+
+
+def test_workbook_cells_read_as_they_are_shown():
+    def change(book):
+        book["data"]["A2"].number_format = "000"
+        book["data"].merge_cells("E2:E3")
+
+    day = datetime.datetime(2026, 3, 1)
+    rows = [list("abcde"), [7, 2.0, True, day, "x"], ["012", "3", False, None, None]]
+    assert columns(workbook(change, notes=[["About this file"]], data=rows)) == {
+        "a": ["007", "012"],
+        "b": [2, 3],
+        "c": [True, False],
+        "d": ["2026-03-01", None],
+        "e": ["x", "x"],
+    }
+
+
+def test_several_sheets_and_uncomputed_formulas():
+    sheets = {"one": [["a", "b"], [1, 2]], "two": [["a", "b"], [3, "=1+1"], [4, 5]]}
+    with pytest.raises(ValueError, match="'one', 'two'.*sheet="):
+        read_table(workbook(**sheets))
+    assert columns(workbook(**sheets), sheet="one") == {"a": [1], "b": [2]}
+    with pytest.raises(ValueError, match="cell B2 holds a formula"):
+        read_table(workbook(**sheets), sheet=2)
+
+
+LABELS = st.sampled_from(["NA", "a,b", "x;y", 'say "no"', "two\nlines", "007", "é", "a", None])
+
+
+@given(st.lists(st.tuples(LABELS, LABELS, LABELS).filter(any), min_size=1), st.sampled_from(",;\t"))
+def test_what_pandas_writes_comes_back(rows, delimiter):
+    text = pd.DataFrame(rows, columns=list("abc")).to_csv(index=False, sep=delimiter)
+    assert list(zip(*columns(text).values(), strict=True)) == rows
