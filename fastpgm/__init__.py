@@ -9,6 +9,7 @@ from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.ensemble.bagging import Bagging
 from fastpgm.ensemble.mixture import Mixture
+from fastpgm.ensemble.riffle import RiffleEnsemble
 from fastpgm.ensemble.stacking import Stacking
 from fastpgm.io.ballots import read_rankings
 from fastpgm.io.tables import read_table
@@ -27,6 +28,7 @@ __all__ = [
     "Mixture",
     "PlackettLuce",
     "Rankings",
+    "RiffleEnsemble",
     "RiffleModel",
     "Stacking",
     "__version__",

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastpgm.kernels.jit import kernel
+from fastpgm.kernels.jit import lean_kernel
 
 
-@kernel
+@lean_kernel
 def find_equal(codes: np.ndarray, slots: np.ndarray, first: np.ndarray, kind: np.ndarray) -> int:
     """Give each row the number of its `kind`, note each kind's `first` row, and count the kinds.
 
@@ -33,7 +33,7 @@ def find_equal(codes: np.ndarray, slots: np.ndarray, first: np.ndarray, kind: np
     return n_kinds
 
 
-@kernel
+@lean_kernel
 def relative_ranks(orders: np.ndarray, columns: np.ndarray, ranks: np.ndarray) -> None:
     """Write each complete ballot's ranks within a group into both ``columns[item]`` of its row.
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastpgm.kernels.jit import kernel
+from fastpgm.kernels.jit import lean_kernel
 
 
-@kernel
+@lean_kernel
 def sweep_cuts(
     graph: np.ndarray, degree: np.ndarray, orders: np.ndarray, cost: np.ndarray, cuts: np.ndarray
 ) -> None:
@@ -25,7 +25,7 @@ def sweep_cuts(
                 cost[item] -= 2 * graph[moved, item]
 
 
-@kernel
+@lean_kernel
 def search_subsets(
     graph: np.ndarray,
     degree: np.ndarray,

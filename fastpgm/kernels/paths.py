@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from fastpgm.kernels.jit import helper, kernel
+from fastpgm.kernels.jit import helper, lean_kernel
 
 
-@kernel
+@lean_kernel
 def walk(
     codes: np.ndarray,
     lengths: np.ndarray,
@@ -45,7 +45,7 @@ def walk(
     return size
 
 
-@kernel
+@lean_kernel
 def project(
     trie: np.ndarray, target: np.ndarray, uniform: np.ndarray, twin: np.ndarray, share: np.ndarray
 ) -> None:
@@ -69,7 +69,7 @@ def _log_rising(start: float, steps: float) -> float:
     return math.lgamma(start + steps) - math.lgamma(start)
 
 
-@kernel
+@lean_kernel
 def markov_evidence(count: np.ndarray, uniform: np.ndarray, alpha: float) -> float:
     """Return the log marginal likelihood, when each state has the prior ``alpha * uniform``."""
     evidence = 0.0
@@ -84,7 +84,7 @@ def markov_evidence(count: np.ndarray, uniform: np.ndarray, alpha: float) -> flo
     return evidence
 
 
-@kernel
+@lean_kernel
 def table_evidence(
     count: np.ndarray, stopped: np.ndarray, share: np.ndarray, alpha: float
 ) -> float:

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from fastpgm.kernels.jit import kernel
+from fastpgm.kernels.jit import lean_kernel
 
 
-@kernel
+@lean_kernel
 def luce_scores(
     codes: np.ndarray,
     weight: np.ndarray,

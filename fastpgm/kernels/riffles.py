@@ -8,10 +8,10 @@ of `route` give the factor and the symbol. All these arrays are unsigned, to ind
 
 import numpy as np
 
-from fastpgm.kernels.jit import kernel
+from fastpgm.kernels.jit import kernel, lean_kernel
 
 
-@kernel
+@lean_kernel
 def score_ballots(
     codes: np.ndarray,
     first: np.ndarray,
@@ -38,7 +38,7 @@ def score_ballots(
         scores[row] = score
 
 
-@kernel
+@lean_kernel
 def count_edges(
     codes: np.ndarray,
     weight: np.ndarray,
@@ -99,7 +99,7 @@ def complete_ballots(
                 state[route[step, 0]] = target[state[route[step, 0]] + route[step, 1]]
 
 
-@kernel
+@lean_kernel
 def spread_mass(target: np.ndarray, p: np.ndarray, mass: np.ndarray) -> None:
     """Add to `mass` the probability of passing through each state of one factor."""
     for state in range(len(target)):
@@ -108,7 +108,7 @@ def spread_mass(target: np.ndarray, p: np.ndarray, mass: np.ndarray) -> None:
                 mass[target[state, symbol]] += mass[state] * p[state, symbol]
 
 
-@kernel
+@lean_kernel
 def best_edges(target: np.ndarray, log_p: np.ndarray, value: np.ndarray, best: np.ndarray) -> None:
     """Find, for each state of one factor, the first symbol of its most probable way to the end."""
     for state in range(len(target) - 1, -1, -1):

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from fastpgm.kernels.jit import helper, kernel
+from fastpgm.kernels.jit import helper, lean_kernel
 
 FIRSTS, GAPS = 16, 8
 TILE = FIRSTS * GAPS
@@ -75,7 +75,7 @@ def _spill(counters: np.ndarray, load: np.ndarray, totals: np.ndarray, slot: int
     load[slot] = 0
 
 
-@kernel
+@lean_kernel
 def count_tile(
     ranks: np.ndarray,
     weight: np.ndarray,
@@ -107,8 +107,8 @@ def count_tile(
                 _spill(counters, load, totals, slot)
             load[slot] += added
             _add(counters, np.intp(slot) * TILE, tile)
-    for slot in range(len(load)):
-        _spill(counters, load, totals, np.uintp(slot))
+    for each in range(len(load)):
+        _spill(counters, load, totals, np.uintp(each))
 
 
 @helper
@@ -116,7 +116,7 @@ def _x_log_x(x: float) -> float:
     return x * math.log(x) if x > 0 else 0.0
 
 
-@kernel
+@lean_kernel
 def tile_information(
     totals: np.ndarray, item: int, first: int, gap: int, known: np.ndarray, information: np.ndarray
 ) -> None:

@@ -203,7 +203,7 @@ class Rankings:
         if len(labels) != frame.shape[1]:
             raise ValueError(f"{len(labels)} items were given for {frame.shape[1]} columns")
         if set(labels) == set(frame.columns) and not isinstance(frame.columns, pd.RangeIndex):
-            frame = frame.iloc[:, frame.columns.get_indexer(list(labels))]
+            frame = frame.take([list(frame.columns).index(label) for label in labels], axis=1)
         values = _numeric_ranks(frame.set_axis(pd.Index(labels, tupleize_cols=False), axis=1))
         codes = np.argsort(values, axis=1, kind="stable").astype(np.int16)
         values.sort(axis=1)

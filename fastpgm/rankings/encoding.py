@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from fastpgm._base import Data, Encoding
-from fastpgm._checks import brief
 from fastpgm.kernels.ballots import find_equal
 from fastpgm.rankings.data import Rankings, check_items, check_sequence, check_size, encode_order
 
@@ -32,16 +31,6 @@ class Items(Encoding):
     def __init__(self, items: Any) -> None:
         self.items = check_items(items)
         self.numbers = {label: number for number, label in enumerate(self.items)}
-
-    @classmethod
-    def learn(cls, X: Any) -> tuple["Items", np.ndarray]:
-        """Return the encoding of training ballots, and their codes."""
-        if not len(check_rankings(X)):
-            raise ValueError("there are no ballots to learn from")
-        if len(X.items) < 2:
-            raise ValueError(f"a ranking model needs two items or more; got {brief(X.items)}")
-        encoding = cls(X.items)
-        return encoding, encoding.encode(X)
 
     def index(self, name: str) -> pd.Index:
         """Return the labels as an axis of a result."""
@@ -92,6 +81,14 @@ class Tally(NamedTuple):
         rows = np.flatnonzero(keep)
         return Tally(*(part.take(rows, axis=0) for part in self))
 
+    def thin(self, n_choices: int, rng: np.random.Generator) -> "Tally":
+        """Return a sample by weight that lists about `n_choices` items, if these list more."""
+        if self.lengths.sum() <= n_choices:
+            return self
+        unit = (self.weight * self.lengths).sum() / n_choices
+        copies = np.floor(self.weight / unit + rng.random(len(self.weight)))
+        return self._replace(weight=copies * min(unit, 1)).select(copies > 0)
+
 
 def merge(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the distinct ballots by length, their lengths, and which of them each row is."""
@@ -105,10 +102,15 @@ def merge(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return codes.take(first[order], axis=0), lengths[order], place[kind]
 
 
-def tally(data: Data, weight: np.ndarray) -> Tally:
-    """Return the distinct ballots that have weight."""
+def distinct(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `merge` of a training set, which all the members of an ensemble share."""
     if "distinct" not in data.cache:
         data.cache["distinct"] = merge(data.codes)
-    codes, lengths, kind = data.cache["distinct"]
+    return data.cache["distinct"]
+
+
+def tally(data: Data, weight: np.ndarray) -> Tally:
+    """Return the distinct ballots that have weight."""
+    codes, lengths, kind = distinct(data)
     total = np.bincount(kind, weight, len(codes))
     return Tally(codes, lengths, total).select(total > 0)

@@ -32,7 +32,7 @@ class Lattice(NamedTuple):
 @lru_cache(maxsize=512)
 def lattice(sizes: tuple[int, ...]) -> Lattice:
     """Return the lattice for parts of these sizes. Its arrays are shared: never write to them."""
-    width, shape = len(sizes), np.add(sizes, 1)
+    width, shape = len(sizes), [size + 1 for size in sizes]
     placed = np.indices(shape).reshape(width, -1).T
     left = sizes - placed
     reached = np.arange(len(placed))[:, None] + len(placed) // np.cumprod(shape)

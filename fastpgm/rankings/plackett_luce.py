@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from fastpgm._base import Data, Model, Rows
+from fastpgm._base import Data, Rows
 from fastpgm._checks import check_number, require, stored
 from fastpgm._parallel import checkpoint, in_blocks, progress
 from fastpgm.kernels.plackett_luce import luce_scores
-from fastpgm.rankings.encoding import Items, tally
-from fastpgm.rankings.queries import RankingQueries
+from fastpgm.rankings.encoding import tally
+from fastpgm.rankings.model import RankingModel
 
 MAX_RANK_ITEMS = 200
 _MAX_LOG_WORTH = 250.0  # keeps every product of worths within float64
@@ -70,7 +70,7 @@ def _rank_marginals(log_worth: np.ndarray) -> np.ndarray:
     return np.array(rows(range(n), np.ones((1, len(log_time)))))
 
 
-class PlackettLuce(RankingQueries, Model):
+class PlackettLuce(RankingModel):
     """Each choice picks one of the remaining items, in proportion to its worth.
 
     It learns from truncated ballots, and from rankings of subsets (``unranked="unknown"``).
@@ -110,15 +110,8 @@ class PlackettLuce(RankingQueries, Model):
         """By item, the probability of being chosen first."""
         return self.next_choice().rename("worth")
 
-    @property
-    def _family(self) -> str:
-        return "rankings"
-
     def _check_params(self) -> None:
         check_number("alpha", self.alpha, strict=True)
-
-    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Items, np.ndarray]:
-        return Items.learn(X)
 
     def _fit(
         self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator

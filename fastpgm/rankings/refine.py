@@ -27,15 +27,6 @@ class _Node(NamedTuple):
     children: tuple["_Node", ...]
 
 
-def _thin(ballots: Tally, rng: np.random.Generator) -> Tally:
-    """Return a random part of too many ballots, each kept in proportion to its weight."""
-    if ballots.lengths.sum() <= MAX_CHOICES:
-        return ballots
-    unit = (ballots.weight * ballots.lengths).sum() / MAX_CHOICES
-    copies = np.floor(ballots.weight / unit + rng.random(len(ballots.weight)))
-    return ballots._replace(weight=copies * min(unit, 1)).select(copies > 0)
-
-
 class _Climber:
     """Builds scored trees, and the neighbours of one."""
 
@@ -141,7 +132,7 @@ def refine(
     rng: np.random.Generator,
 ) -> trees.Tree:
     """Climb until no move gains or the work runs out, trying short moves before long ones."""
-    climber = _Climber(_thin(ballots, rng), prior, k or max_leaf_size)
+    climber = _Climber(ballots.thin(MAX_CHOICES, rng), prior, k or max_leaf_size)
     best, reach = [climber.build(tree)], 2
     with progress("Refining the hierarchy") as bar:
         while True:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm._base import Data, Model, Rows
+from fastpgm._base import Data, Rows
 from fastpgm._checks import check_choice, check_number, check_rng, check_weights
 from fastpgm._display import Drawn
 from fastpgm._parallel import checkpoint, progress, spread
@@ -17,7 +17,7 @@ from fastpgm.rankings.encoding import SUBSET, Items, Tally, tally
 from fastpgm.rankings.factors import ALPHAS, Choice, Prior, grow_trie
 from fastpgm.rankings.filling import complete_orders, too_few_complete, warn_of_filling
 from fastpgm.rankings.marginals import marginals
-from fastpgm.rankings.queries import RankingQueries
+from fastpgm.rankings.model import RankingModel
 from fastpgm.rankings.refine import refine
 from fastpgm.rankings.search import Search
 from fastpgm.rankings.triplets import Triplets
@@ -32,7 +32,7 @@ def _refuse_subsets(codes: np.ndarray) -> None:
         )
 
 
-class RiffleModel(Drawn, RankingQueries, Model):
+class RiffleModel(Drawn, RankingModel):
     """A hierarchy of groups of items that are ranked independently and then shuffled together.
 
     This is the hierarchical riffle independent model of Huang and Guestrin (2010). Their method
@@ -152,10 +152,6 @@ class RiffleModel(Drawn, RankingQueries, Model):
         half = ballots._replace(weight=kept * (ballots.weight / n_voters)).select(kept > 0)
         return trees.to_hierarchy(self._learn_tree(half, rng), self._encoding.items).groups()
 
-    @property
-    def _family(self) -> str:
-        return "rankings"
-
     def _check_params(self) -> None:
         check_choice("search", self.search, ["anchors", "exhaustive"])
         check_choice("objective", self.objective, ["balanced", "cut"])
@@ -166,7 +162,7 @@ class RiffleModel(Drawn, RankingQueries, Model):
         check_number("alpha", self.alpha, 1e-12, 1e12, also=["auto"])
 
     def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Items, np.ndarray]:
-        encoding, codes = Items.learn(X)
+        encoding, codes = super()._learn_encoding(X, X_val)
         self._check_ballots(codes)
         if self.hierarchy is None and too_few_complete(codes, np.ones(len(codes))):
             warn_of_filling(codes, np.ones(len(codes)))

@@ -70,7 +70,7 @@ class Search:
         if self.method == "anchors":
             return self._by_anchors(information, graph)
         sizes = np.arange(1, n // 2 + 1) if self.k is None else np.array([self.k])
-        sides, cuts = zip(*(_best_subset(graph, size) for size in sizes), strict=True)
+        sides, cuts = zip(*(_best_subset(graph, size) for size in sizes.tolist()), strict=True)
         return sides[self._least(np.array(cuts), sizes, n)]
 
     def _least(self, cuts: np.ndarray, sizes: np.ndarray, n: int) -> int:
