@@ -264,7 +264,7 @@ def test_items():
 
 def test_counts_as_people_write_them():
     assert len(read('a,b,Voters\n1,2,"1,200"\n2,1,2E+00\n2,1,0')) == 1202
-    with pytest.raises(ValueError, match="'1.200' is not a whole number"):
+    with pytest.raises(ValueError, match=r"'1.200' is not a whole number"):
         read("a,b,Voters\n1,2,1.200")
 
 

@@ -114,7 +114,7 @@ def test_arguments_override_what_is_recognised():
     assert columns("0,1,0\n1,1,0", header=False) == {"1": [0, 1], "2": [1, 1], "3": [0, 0]}
     assert columns('By,"us\na,b\nx,1', skip_rows=1) == {"a": ["x"], "b": [1]}
     assert columns("a\nx;y\nx;z", delimiter=",") == {"a": ["x;y", "x;z"]}
-    assert columns(io.BytesIO("a\nда".encode("cp1251")), encoding="cp1251") == {"a": ["да"]}
+    assert columns(io.BytesIO("a\nдж".encode("cp1251")), encoding="cp1251") == {"a": ["дж"]}
     assert columns("a;b\n0,5;x\n1,5;y") == {"a": ["0,5", "1,5"], "b": ["x", "y"]}
 
 
@@ -143,7 +143,7 @@ def test_workbook_cells_read_as_they_are_shown():
 
 def test_several_sheets_and_uncomputed_formulas():
     sheets = {"one": [["a", "b"], [1, 2]], "two": [["a", "b"], [3, "=1+1"], [4, 5]]}
-    with pytest.raises(ValueError, match="'one', 'two'.*sheet="):
+    with pytest.raises(ValueError, match=r"'one', 'two'.*sheet="):
         read_table(workbook(**sheets))
     assert columns(workbook(**sheets), sheet="one") == {"a": [1], "b": [2]}
     with pytest.raises(ValueError, match="cell B2 holds a formula"):

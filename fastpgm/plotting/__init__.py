@@ -1,0 +1,22 @@
+"""Pictures of models and of tidy DataFrames.
+
+Every function draws on the Axes that it is given, or on a new figure of a fitting size, and
+returns the Axes. None computes a statistic or changes Matplotlib's settings.
+"""
+
+from fastpgm.plotting._charts import plot_curves, plot_dots
+from fastpgm.plotting._hierarchies import plot_hierarchy, plot_voter_types
+from fastpgm.plotting._matrices import plot_heatmap, plot_second_preferences, plot_table
+from fastpgm.plotting._networks import plot_growth, plot_network
+
+__all__ = [
+    "plot_curves",
+    "plot_dots",
+    "plot_growth",
+    "plot_heatmap",
+    "plot_hierarchy",
+    "plot_network",
+    "plot_second_preferences",
+    "plot_table",
+    "plot_voter_types",
+]
