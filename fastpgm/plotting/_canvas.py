@@ -130,7 +130,7 @@ class Canvas:
             points, colours = zip(*self.lines, strict=True)
             ax.add_collection(LineCollection(points, colors=colours, linewidths=0.9, zorder=1))
         for x, y, width, height, colour, tint in self.boxes:
-            fill = 1 - tint * (1 - np.array(to_rgb(colour)))
+            fill = 1 - tint * (1 - np.array(to_rgb(colour))) if tint else "none"
             shape = f"round,pad=0,rounding_size={min(3, width / 2)}"
             box = FancyBboxPatch((x, y), width, height, shape, fc=fill, ec=colour, lw=0.9, zorder=2)
             ax.add_artist(box).set_in_layout(False)
