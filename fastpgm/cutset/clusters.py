@@ -7,7 +7,7 @@ from fastpgm._parallel import checkpoint
 from fastpgm.cutset.gaps import has_gaps
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.kernels.clusters import reassign
-from fastpgm.kernels.simd import LANES
+from fastpgm.kernels.trees import whole_vectors
 
 _ROUNDS = 12
 
@@ -19,17 +19,16 @@ def naive_bayes_clusters(
     if has_gaps(data):
         data = Data(data.encoding, np.maximum(data.codes, 0), data.weight)
     packed, rows = PackedSet.of(data), np.flatnonzero(weight > 0)
-    width, n = -(-n_clusters // LANES) * LANES, packed.n_indicators
+    width, n = whole_vectors(n_clusters), packed.n_indicators
     marginal = np.diagonal(packed.marginal_prior)[:n, None]
     base, effect = np.full(width, -np.inf), np.zeros((n, width))
     base[:n_clusters] = 0
     clusters = np.zeros(len(weight), np.intp)
+    scratch = np.empty(n, np.uint32), np.empty(width)
     for _ in range(_ROUNDS):
         checkpoint()
         counts, luck = np.zeros((n, width)), rng.random(len(rows))
-        reassign(
-            packed.table.bits, rows, weight, base, effect, luck, np.empty(width), clusters, counts
-        )
+        reassign(packed.table.bits, rows, weight, base, effect, luck, *scratch, clusters, counts)
         sizes = np.bincount(clusters, weight, width) + 1
         present = (counts + marginal) / sizes
         absent = np.log1p(-present) if data.encoding.binary else np.zeros_like(present)

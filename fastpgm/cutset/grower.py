@@ -12,7 +12,7 @@ from fastpgm.kernels import growth
 from fastpgm.kernels.growth import Growth, Rules
 from fastpgm.kernels.inference import Circuit
 from fastpgm.kernels.splits import Smoothing, score_splits
-from fastpgm.kernels.trees import make_workspace, pair_matrices
+from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices
 
 _SPLITS = {"likelihood": growth.LIKELIHOOD, "entropy": growth.ENTROPY, "random": growth.RANDOM}
 _NO_PLAN = np.zeros(0, np.int32)
@@ -81,7 +81,7 @@ class Grower:
             *(plan or (_NO_PLAN, _NO_PLAN)),
         )
         self.state = self._start(rows, valid_rows, settings, seed)
-        self._local = threading.local()
+        self._scratch: dict[tuple[int, type], tuple[Workspace, np.ndarray, np.ndarray]] = {}
 
     def _start(
         self, rows: np.ndarray, valid_rows: np.ndarray, settings: Settings, seed: int
@@ -170,7 +170,8 @@ class Grower:
             scores = self._score(node, candidates, rough)
             return scores - node["score"] - penalty * (self.table.n_values[candidates] - 1)
 
-        rough = self.table.binary and len(candidates) > 2
+        worthwhile = len(candidates) > 8 and len(state.candidates) > 32
+        rough = worthwhile and self.table.binary and node["size"] < 2**24
         gain = gains(candidates, rough)
         if rough:
             # Rounding can swap two nearly equal edges, so whatever is close is settled in float64.
@@ -188,16 +189,20 @@ class Grower:
         rows, size = state.rows[node["start"] : node["stop"]], float(node["size"])
         prior = state.priors[node["free_slot"] if rules.inherits else 0]
         alpha = float(node["alpha"]) if rules.divides else rules.alpha
-        shared = self.table, rows, own.counts, size, own.active, prior
-        smoothing = Smoothing(alpha, rules.shrinkage, rules.divides)
-        scores = np.empty(len(candidates))
+        smoothing, scores = (
+            Smoothing(alpha, rules.shrinkage, rules.divides),
+            np.empty(len(candidates)),
+        )
+        dtype = np.float32 if rough else np.float64
+        counts, prior = own.counts.astype(dtype, copy=False), prior.astype(dtype, copy=False)
+        shared = self.table, rows, counts, size, own.active, prior, smoothing
 
         def score(block: slice) -> None:
-            if not hasattr(self._local, "scratch"):
-                work = make_workspace(self.table)
-                self._local.scratch = work, np.empty_like(state.spare_rows), state.weights.copy()
-            scratch = self._local.scratch
-            score_splits(*shared, smoothing, candidates[block], rough, *scratch, scores[block])
+            key = threading.get_ident(), dtype
+            if key not in self._scratch:
+                work = make_workspace(self.table, dtype)
+                self._scratch[key] = work, np.empty_like(state.spare_rows), state.weights.copy()
+            score_splits(*shared, candidates[block], *self._scratch[key], scores[block])
 
         pairs = len(own.counts) ** 2 * (1 + len(rows) / 5e3)
         in_blocks(score, len(candidates), int(_PAIRS_PER_TASK / pairs) + 1, self.n_jobs)

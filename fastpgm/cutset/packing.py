@@ -9,8 +9,7 @@ from fastpgm._base import Data
 from fastpgm._parallel import checkpoint
 from fastpgm.cutset.encoding import Columns
 from fastpgm.kernels.counting import Packed, combine, count_pairs, pack
-from fastpgm.kernels.simd import LANES
-from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices
+from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices, whole_vectors
 
 _PAIRS_PER_CALL = 2e11  # rows times indicators squared: a fraction of a second of popcounts
 
@@ -22,7 +21,7 @@ class PackedSet:
         self.columns, self.weight = columns, weight
         first = np.arange(codes.shape[1], dtype=np.int32) if columns.binary else columns.starts[:-1]
         self.n_indicators = codes.shape[1] if columns.binary else int(columns.starts[-1])
-        bits = np.zeros((len(codes), -(-self.n_indicators // LANES)), np.uint16)
+        bits = np.zeros((len(codes), -(-self.n_indicators // 32)), np.uint32)
         pack(codes, first, columns.binary, bits)
         self.table = Packed(bits, weight, False, columns.binary, columns.n_values, first)
         self._local = threading.local()
@@ -61,7 +60,7 @@ class PackedSet:
         repeats = 1 if self.columns.binary else n_values
         share = np.repeat(1 / n_values, repeats)
         column = np.repeat(np.arange(len(n_values)), repeats)
-        prior = pair_matrices(LANES * self.table.bits.shape[1])
+        prior = pair_matrices(whole_vectors(self.n_indicators))
         used = prior[: len(share), : len(share)]
         np.outer(share, share, out=used)
         used[column[:, None] == column] = 0
@@ -77,6 +76,6 @@ class PackedSet:
         combine(scale, self.uniform_prior, 0.0, prior, prior)
         for start in range(0, len(rows), step):
             checkpoint()
-            count_pairs(table, rows[start : start + step], work.words, work.counts)
+            count_pairs(table, rows[start : start + step], work.words, work.present, work.counts)
             combine(scale, work.counts, 1.0, prior, prior)
         return prior

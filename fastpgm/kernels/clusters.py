@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fastpgm.kernels.counting import list_indicators
 from fastpgm.kernels.jit import lean_kernel
-from fastpgm.kernels.simd import LANES, load, lowest_bit, store
+from fastpgm.kernels.simd import LANES, load, store
 
 
 @lean_kernel
@@ -14,6 +15,7 @@ def reassign(
     base: np.ndarray,
     effect: np.ndarray,
     luck: np.ndarray,
+    present: np.ndarray,
     scores: np.ndarray,
     clusters: np.ndarray,
     counts: np.ndarray,
@@ -24,13 +26,11 @@ def reassign(
     its set bits. The clusters are padded to whole vectors, with a `base` of minus infinity.
     """
     for index, row in enumerate(rows):
+        n = list_indicators(bits[row], present)
         for k in range(0, len(base), LANES):
             total = load(base, k)
-            for block in range(bits.shape[1]):
-                left = np.int64(bits[row, block])
-                while left:
-                    total = total + load(effect, (LANES * block + lowest_bit(left), k))
-                    left &= left - 1
+            for indicator in present[:n]:
+                total = total + load(effect, (indicator, k))
             store(scores, k, total)
         best, mass = -np.inf, 0.0
         for score in scores:
@@ -42,8 +42,5 @@ def reassign(
         while scores[chosen] <= luck[index] * mass and scores[chosen] < mass:
             chosen += 1
         clusters[row] = chosen
-        for block in range(bits.shape[1]):
-            left = np.int64(bits[row, block])
-            while left:
-                counts[LANES * block + lowest_bit(left), chosen] += weight[row]
-                left &= left - 1
+        for indicator in present[:n]:
+            counts[indicator, chosen] += weight[row]

@@ -2,24 +2,24 @@
 
 Every category of every column has an *indicator*, one bit per row. In a table of binary columns
 alone, only the value 1 has one, and the other counts follow by subtraction. A *pair matrix* holds
-a number for each two indicators, with single counts on its diagonal. Only its 16 by 16 tiles on
-and above the diagonal are filled.
+a number for each two indicators, with single counts on its diagonal. Only what is on and
+above the diagonal is valid.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastpgm.kernels.jit import helper, lean_kernel
-from fastpgm.kernels.simd import LANES, lanes_of, like, load, lowest_bit, popcount, store, where
+from fastpgm.kernels.simd import LANES, byte_popcounts, lane_numbers, like, load, lowest_bit, store
 
-WORDS = 64  # of 32 rows each, per pass, so that the packed columns stay in the cache
+WORDS = 31  # of 32 rows each, per pass: the most whose counts fit in bytes
 
 
 class Packed(NamedTuple):
     """A complete table as indicator bits."""
 
-    bits: np.ndarray  # uint16 [row, indicator // 16]
+    bits: np.ndarray  # uint32 [row, indicator // 32]
     weight: np.ndarray  # [row]
     weighted: bool  # if not, each listed row counts once
     binary: bool
@@ -34,13 +34,13 @@ def pack(codes: np.ndarray, first: np.ndarray, binary: bool, bits: np.ndarray) -
         if binary:
             for block in range(bits.shape[1]):
                 word = 0
-                for lane in range(min(LANES, codes.shape[1] - LANES * block)):
-                    word |= codes[row, LANES * block + lane] << lane
+                for lane in range(min(32, codes.shape[1] - 32 * block)):
+                    word |= codes[row, np.uint64(32 * block + lane)] << lane
                 bits[row, block] = word
         else:
             for column in range(codes.shape[1]):
                 indicator = first[column] + codes[row, column]
-                bits[row, indicator >> 4] |= 1 << (indicator & 15)
+                bits[row, indicator >> 5] |= 1 << (indicator & 31)
 
 
 @helper
@@ -50,7 +50,7 @@ def select_rows(table: Packed, rows: np.ndarray, column: int, value: int, out: n
     n = np.uint64(0)
     for row in rows:
         out[n] = row
-        bit = table.bits[np.uint64(row), np.uint64(indicator >> 4)] >> (indicator & 15) & 1
+        bit = table.bits[np.uint64(row), np.uint64(indicator >> 5)] >> (indicator & 31) & 1
         n += np.uint64(bit == wanted)
     return np.int64(n)
 
@@ -64,65 +64,88 @@ def value_count(table: Packed, pairs: np.ndarray, total: float, column: int, val
 
 
 @helper
-def _count_by_popcount(
-    bits: np.ndarray, rows: np.ndarray, words: np.ndarray, counts: np.ndarray, fresh: bool
-) -> None:
-    """Count at most 32 * WORDS rows: turn them into packed columns, then AND each two."""
-    n_words = (len(rows) + 31) >> 5
-    for word in range(n_words):
+def list_indicators(bits: np.ndarray, out: np.ndarray) -> int:
+    """List a row's set bits in `out`, in order, and return how many."""
+    n = 0
+    for block in range(len(bits)):
+        left = np.int64(bits[block])
+        while left:
+            out[n] = 32 * block + lowest_bit(left)
+            left &= left - 1
+            n += 1
+    return n
+
+
+@helper
+def _pack_columns(bits: np.ndarray, rows: np.ndarray, words: np.ndarray) -> None:
+    """Turn rows into ``words[indicator // 8, row // 32, indicator % 8]``."""
+    lanes = like(words, lane_numbers())
+    for word in range((len(rows) + 31) >> 5):
         for block in range(bits.shape[1]):
-            columns, bit = like(words, 0), like(words, 1)
-            for k in range(32 * word, min(32 * word + 32, len(rows))):
-                present = lanes_of(bits[np.uint64(rows[np.uint64(k)]), block])
-                columns, bit = where(present, columns | bit, columns), bit + bit
-            store(words, (block, word, 0), columns)
-    for i in range(0, LANES * bits.shape[1], 4):
-        own, lane = np.uint64(i >> 4), i & 15
-        for block in range(i >> 4, bits.shape[1]):
             a = b = c = d = like(words, 0)
-            for word in range(n_words):
-                columns = load(words, (block, word, 0))
-                a = a + popcount(columns & words[own, word, lane])
-                b = b + popcount(columns & words[own, word, lane + 1])
-                c = c + popcount(columns & words[own, word, lane + 2])
-                d = d + popcount(columns & words[own, word, lane + 3])
-            j = LANES * block
-            if fresh:
-                store(counts, (i, j), a)
-                store(counts, (i + 1, j), b)
-                store(counts, (i + 2, j), c)
-                store(counts, (i + 3, j), d)
-            else:
-                store(counts, (i, j), load(counts, (i, j)) + a)
-                store(counts, (i + 1, j), load(counts, (i + 1, j)) + b)
-                store(counts, (i + 2, j), load(counts, (i + 2, j)) + c)
-                store(counts, (i + 3, j), load(counts, (i + 3, j)) + d)
+            for start in range(32 * word, min(32 * word + 32, len(rows)), 8):
+                octets = like(words, 0)  # a byte of eight rows for each of 32 indicators
+                for k in range(start, min(start + 8, len(rows))):
+                    row = like(words, bits[np.uint64(rows[np.uint64(k)]), block])
+                    octets = octets << 1 | row >> lanes & 0x01010101
+                a, b = a << 8 | octets & 255, b << 8 | octets >> 8 & 255
+                c, d = c << 8 | octets >> 16 & 255, d << 8 | octets >> 24
+            store(words, (4 * block, word, 0), a)
+            store(words, (4 * block + 1, word, 0), b)
+            store(words, (4 * block + 2, word, 0), c)
+            store(words, (4 * block + 3, word, 0), d)
+
+
+@helper
+def _record(counts: np.ndarray, i: int, j: int, octets: Any, fresh: bool) -> None:
+    halves = (octets & 0x00FF00FF) + (octets >> 8 & 0x00FF00FF)
+    total = like(counts, halves + (halves >> 16) & 0xFFFF)
+    store(counts, (i, j), total if fresh else load(counts, (i, j)) + total)
+
+
+@helper
+def count_by_popcount(
+    bits: np.ndarray, rows: np.ndarray, words: np.ndarray, counts: np.ndarray
+) -> None:
+    """Fill a pair matrix, of any dtype, with the number of rows: AND each two packed columns."""
+    for start in range(0, max(len(rows), 1), 32 * WORDS):
+        batch = rows[start : start + 32 * WORDS]
+        _pack_columns(bits, batch, words)
+        for i in range(0, len(counts), 4):
+            own, lane = np.uint64(i >> 3), i & 7
+            for block in range(i >> 3, len(counts) >> 3):
+                a = b = c = d = like(words, 0)
+                for word in range((len(batch) + 31) >> 5):
+                    columns = load(words, (block, word, 0))
+                    a = a + byte_popcounts(columns & words[own, word, lane])
+                    b = b + byte_popcounts(columns & words[own, word, lane + 1])
+                    c = c + byte_popcounts(columns & words[own, word, lane + 2])
+                    d = d + byte_popcounts(columns & words[own, word, lane + 3])
+                _record(counts, i, LANES * block, a, start == 0)
+                _record(counts, i + 1, LANES * block, b, start == 0)
+                _record(counts, i + 2, LANES * block, c, start == 0)
+                _record(counts, i + 3, LANES * block, d, start == 0)
 
 
 @lean_kernel
-def count_pairs(table: Packed, rows: np.ndarray, words: np.ndarray, counts: np.ndarray) -> float:
+def count_pairs(
+    table: Packed, rows: np.ndarray, words: np.ndarray, present: np.ndarray, counts: np.ndarray
+) -> float:
     """Fill a pair matrix with the counts of some rows, and return their total weight."""
-    bits = table.bits
     if not table.weighted:
-        for start in range(0, max(len(rows), 1), 32 * WORDS):
-            _count_by_popcount(bits, rows[start : start + 32 * WORDS], words, counts, start == 0)
+        count_by_popcount(table.bits, rows, words, counts)
         return float(len(rows))
-    for i in range(LANES * bits.shape[1]):
-        for block in range(i >> 4, bits.shape[1]):
-            store(counts, (i, LANES * block), 0.0)
+    for i in range(len(counts)):
+        for j in range(i & -LANES, len(counts), LANES):
+            store(counts, (i, j), 0.0)
     total = 0.0
     for row in rows:
-        weight = table.weight[row]
+        weight, n = table.weight[row], list_indicators(table.bits[row], present)
         total += weight
-        for own in range(bits.shape[1]):
-            left = np.int64(bits[row, own])
-            while left:
-                i = LANES * own + lowest_bit(left)
-                left &= left - 1
-                for block in range(own, bits.shape[1]):
-                    before = load(counts, (i, LANES * block))
-                    after = where(lanes_of(bits[row, block]), before + weight, before)
-                    store(counts, (i, LANES * block), after)
+        for a in range(n):
+            line = counts[present[a]]
+            for b in range(a, n):
+                line[present[np.uint64(b)]] += weight
     return total
 
 

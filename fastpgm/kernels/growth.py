@@ -114,7 +114,9 @@ def _open(
         work.active[state.nodes[above].split] = False
         cursor.tree_columns -= 1
         above = state.nodes[above].up
-    node.size = count_pairs(table, state.rows[node.start : node.stop], work.words, work.counts)
+    node.size = count_pairs(
+        table, state.rows[node.start : node.stop], work.words, work.present, work.counts
+    )
 
     split = np.int64(LEAF)
     if rules.split == PLANNED:
@@ -128,14 +130,14 @@ def _open(
 
     if split < 0 or rules.validates:
         measure(table, work.counts, node.size, prior, node.alpha, work)
-        n = span(work.information, work.lines, work)
+        n = span(work)
         cursor.tree_cells = estimate(
             table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n
         )
         node.score = log_likelihood(work, cursor.tree_cells)
         if rules.validates:
             rows = state.valid_rows[node.valid_start : node.valid_stop]
-            node.valid_size = count_pairs(valid, rows, work.words, work.spare_counts)
+            node.valid_size = count_pairs(valid, rows, work.words, work.present, work.spare_counts)
             edge_cells(table, work.spare_counts, node.valid_size, work, n, work.seen)
             node.valid_score = log_likelihood(work, cursor.tree_cells)
     if split != LEAF and rules.inherits:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastpgm.kernels.counting import Packed
 from fastpgm.kernels.jit import helper
-from fastpgm.kernels.simd import LANES, like, load, log, mirror, store
+from fastpgm.kernels.simd import LANES, fma, like, load, log, mirror, store
 
 
 @helper
@@ -16,7 +16,7 @@ def binary_information(
     lines: np.ndarray,
     information: np.ndarray,
 ) -> None:
-    """Fill `information`, in its own precision, for the joint ``scale * counts + share * prior``.
+    """Fill `information` for the joint ``scale * counts + share * prior``, in float32 or float64.
 
     The columns' entropies are left in ``lines[1]``.
     """
@@ -27,15 +27,19 @@ def binary_information(
     for j in range(0, size, LANES):
         p = load(ones, j)
         store(entropy, j, (p - 1.0) * log(1.0 - p) - p * log(p))
+    scales, shares = like(ones, scale), like(ones, share)
     for top in range(0, size, LANES):
         for i in range(top, top + LANES):
             one_i, entropy_i = like(ones, ones[i]), like(ones, entropy[i])
             for j in range(top, size, LANES):
-                both = like(ones, load(counts, (i, j)) * scale + load(prior, (i, j)) * share)
+                both = fma(load(counts, (i, j)), scales, load(prior, (i, j)) * shares)
                 only_i, only_j = one_i - both, load(ones, j) - both
                 neither = (1.0 - one_i) - only_j
-                total = entropy_i + load(entropy, j) + both * log(both) + only_i * log(only_i)
-                store(information, (i, j), total + only_j * log(only_j) + neither * log(neither))
+                total = fma(both, log(both), entropy_i + load(entropy, j))
+                total = fma(only_j, log(only_j), fma(only_i, log(only_i), total))
+                store(information, (i, j), fma(neither, log(neither), total))
+            for j in range(top, i):  # the diagonal tile's lower half
+                information[i, j] = information[j, i]
         for j in range(top + LANES, size, LANES):
             mirror(information, top, j)
 

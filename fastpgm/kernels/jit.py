@@ -9,6 +9,8 @@ from typing import Any
 import numba
 from numba.core import event
 
+from fastpgm.kernels import pipeline
+
 # Numba's cache notices an edit to a function's own file alone. Naming the cached code after
 # all the sources keeps an upgrade from running a stale callee.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -28,12 +30,12 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """Compile a kernel that allocates nothing, so that it and its helpers count no references."""
-    return kernel(function, _nrt=False)
+    return kernel(function, _nrt=False, pipeline_class=pipeline.LEAN)
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function for kernels alone, which is quicker. Python must never call it."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, pipeline_class=pipeline.HELPER, **_OPTIONS)(function)
 
 
 class _CompileNotice(event.Listener):

@@ -1,13 +1,13 @@
-"""Vectors of 16 numbers, as values inside kernels.
+"""Vectors of 8 numbers, as values inside kernels.
 
 LLVM's own vectoriser leaves most of a short row to a scalar loop, and has no logarithm. With
 these, a kernel says which lanes it wants and LLVM maps them to whatever the CPU has.
-Arithmetic and comparisons work lane by lane, and a scalar operand takes the vector's type.
+Operators work lane by lane, and a scalar operand takes the vector's type. Nothing is reordered or
+fused unasked, so every CPU gives the same bits.
 """
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+LANES = 8
 
 
 class Vector(types.Type):
-    """The Numba type of 16 values of one dtype."""
+    """The Numba type of 8 values of one dtype."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
@@ -45,7 +45,7 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) ->
         lane = context.cast(builder, value, kind, dtype)
         one = builder.insert_element(target(ir.Undefined), lane, ir.IntType(32)(0))
         return _shuffle(builder, one, one, [0] * LANES)
-    if kind.dtype == dtype:
+    if value.type == target:
         return value
     if isinstance(kind.dtype, types.Integer):
         return builder.sitofp(value, target)
@@ -56,51 +56,48 @@ def _call(builder: Any, name: str, *arguments: Any) -> Any:
     """Call one of LLVM's lane-wise intrinsics."""
     kind = arguments[0].type
     signature = ir.FunctionType(kind, [kind] * len(arguments))
-    name = f"llvm.{name}.v{LANES}{kind.element.intrinsic_name}"
+    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _define(operation: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+def _integers(dtype: Any) -> Any:
+    return ir.VectorType(ir.IntType(dtype.bitwidth), LANES)
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _define(operation: Any, instruction: str) -> None:
     def dtype_of(left: Any, right: Any) -> Any:
         return next((kind.dtype for kind in (left, right) if isinstance(kind, Vector)), None)
 
     def result(left: Any, right: Any) -> Any:
         dtype = dtype_of(left, right)
-        return dtype and Vector(types.boolean if compares else dtype)
+        return dtype and Vector(dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         dtype = dtype_of(*signature.args)
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, dtype, *(_as_vector(context, builder, *pair, dtype) for pair in pairs))
+        left, right = (_as_vector(context, builder, *pair, dtype) for pair in pairs)
+        if isinstance(dtype, types.Float) and instruction in ("add", "sub", "mul"):
+            return getattr(builder, f"f{instruction}")(left, right)
+        bits = [builder.bitcast(operand, _integers(dtype)) for operand in (left, right)]
+        return builder.bitcast(getattr(builder, instruction)(*bits), left.type)
 
     type_callable(operation)(lambda _: result)
     for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
         lower_builtin(operation, *operands)(lower)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
-        if not isinstance(dtype, types.Float):
-            return getattr(builder, name)(left, right)
-        # Fusing a multiply with an add depends on the CPU, so float64 must never do it.
-        flags = ["contract"] if dtype == types.float32 else []
-        return getattr(builder, f"f{name}")(left, right, flags=flags)
-
-    return emit
-
-
-def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, _, left, right: builder.fcmp_ordered(symbol, left, right)
-
-
-for _name in "add", "sub", "mul", "and_", "or_":
-    _define(getattr(operator, _name), _arithmetic(_name))
-for _name, _symbol in ("gt", ">"), ("lt", "<"), ("eq", "=="):
-    _define(getattr(operator, _name), _comparison(_symbol), compares=True)
+for _name in "add", "sub", "mul", "and_", "or_":  # & and | act on a float's bits
+    _define(getattr(operator, _name), _name)
+_define(operator.lshift, "shl")
+_define(operator.rshift, "lshr")
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, indices: list[Any]) -> Any:
-    """Point at the 16 elements from ``array[indices]`` on, along the last axis."""
+    """Point at the 8 elements from ``array[indices]`` on, along the last axis."""
     view = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         last = [*indices[:-1], builder.add(indices[-1], indices[-1].type(LANES - 1))]
@@ -118,7 +115,7 @@ def _indices(context: Any, builder: Any, kind: Any, index: Any) -> list[Any]:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Return the 16 elements from ``array[index]`` on."""
+    """Return the 8 elements from ``array[index]`` on."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         at = _indices(context, builder, index, values[1])
@@ -129,7 +126,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write a vector, or one scalar 16 times, from ``array[index]`` on."""
+    """Write a vector, or one scalar 8 times, from ``array[index]`` on."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         at = _indices(context, builder, index, values[1])
@@ -151,37 +148,28 @@ def like(_: Any, array: Any, value: Any) -> Any:
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """Return 0, 1, ..., 15."""
+    """Return 0, 1, ..., 7."""
     numbers = ir.VectorType(ir.IntType(32), LANES)(list(range(LANES)))
     return Vector(types.int32)(), lambda *_: numbers
 
 
 @intrinsic
-def lanes_of(_: Any, bits: Any) -> Any:
-    """Return a uint16's bits as 16 truth values, lowest first."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
-
-    return Vector(types.boolean)(types.uint16), emit
-
-
-@intrinsic
-def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """Choose lane by lane."""
-    dtype = next((kind.dtype for kind in (yes, no) if isinstance(kind, Vector)), yes)
+def from_bits(_: Any, array: Any, bits: Any) -> Any:
+    """Return the scalar, of the array's float dtype, that has an integer's bits."""
+    whole = types.Integer.from_bitwidth(array.dtype.bitwidth)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        first = _as_vector(context, builder, values[1], yes, dtype)
-        return builder.select(values[0], first, _as_vector(context, builder, values[2], no, dtype))
+        narrowed = context.cast(builder, values[1], bits, whole)
+        return builder.bitcast(narrowed, context.get_value_type(array.dtype))
 
-    return Vector(dtype)(condition, yes, no), emit
+    return array.dtype(array, bits), emit
 
 
 @intrinsic
-def popcount(_: Any, words: Any) -> Any:
-    """Count the set bits of each lane."""
-    return words(words), lambda _, builder, __, values: _call(builder, "ctpop", values[0])
+def to_bits(_: Any, number: Any) -> Any:
+    """Return the bits of a scalar float, as an integer."""
+    whole = types.Integer.from_bitwidth(number.bitwidth)
+    return whole(number), lambda _, b, __, values: b.bitcast(values[0], ir.IntType(number.bitwidth))
 
 
 @intrinsic
@@ -190,68 +178,81 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return word(word), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
 
 
-def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    def reduce(_: Any, vector: Any) -> Any:
-        def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-            value = values[0]
-            for half in 8, 4, 2, 1:
-                low = _shuffle(builder, value, value, list(range(half)))
-                high = _shuffle(builder, value, value, list(range(half, 2 * half)))
-                value = combine(builder, low, high)
-            return builder.extract_element(value, ir.IntType(32)(0))
+@intrinsic
+def byte_popcounts(_: Any, words: Any) -> Any:
+    """Replace each byte by the number of its set bits. Up to 31 results add without a carry."""
 
-        return vector.dtype(vector), emit
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        octets = ir.VectorType(ir.IntType(8), LANES * words.dtype.bitwidth // 8)
+        counts = _call(builder, "ctpop", builder.bitcast(values[0], octets))
+        return builder.bitcast(counts, values[0].type)
 
-    return intrinsic(reduce)
+    return words(words), emit
 
 
-lane_sum = _reduction(lambda b, x, y: b.fadd(x, y))
-lane_max = _reduction(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
-lane_min = _reduction(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return ``a * b + c``, rounded once."""
+    return a(a, a, a), lambda _, builder, __, values: _call(builder, "fma", *values)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Return the larger float of each lane."""
+    return a(a, a), lambda _, builder, __, values: _larger(builder, *values)
+
+
+@intrinsic
+def lane_max(_: Any, vector: Any) -> Any:
+    """Return the largest lane."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        value = values[0]
+        for half in 4, 2, 1:
+            low, high = (list(range(start, start + half)) for start in (0, half))
+            value = _larger(builder, *(_shuffle(builder, value, value, k) for k in (low, high)))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), emit
+
+
+# 2 atanh(s) / s as a polynomial in s^2, for |s| < 0.172. The short one is Chebyshev-economised.
+_SERIES = {32: [2.00000083, 0.666441254, 0.41516419], 64: [2 / (2 * k + 1) for k in range(9)]}
 
 
 @intrinsic
 def log(_: Any, vector: Any) -> Any:
-    """Return the logarithm of each lane, taking anything below 1e-30 as 1e-30.
+    """Return the logarithm of each lane. Zero and below give something finite, so 0 log 0 = 0.
 
-    With x = m 2^e and m near 1, log x = e log 2 + 2 (s + s^3/3 + ...) for s = (m - 1) / (m + 1).
+    With x = m 2^e and m near 1, log x = e log 2 + 2 atanh((m - 1) / (m + 1)).
     """
     width = vector.dtype.bitwidth
-    fraction_bits, n_terms = {32: (23, 4), 64: (52, 10)}[width]
+    fraction_bits = np.finfo(f"float{width}").nmant
     root_half = int(np.array(math.sqrt(0.5), f"float{width}").view(f"int{width}"))
-    add, multiply = _arithmetic("add"), _arithmetic("mul")
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        floats, integers = values[0].type, ir.VectorType(ir.IntType(width), LANES)
-
-        def real(number: float) -> Any:
-            return floats([number] * LANES)
-
-        def whole(number: int) -> Any:
-            return integers([number] * LANES)
-
-        def times_plus(a: Any, b: Any, c: Any) -> Any:
-            return add(builder, vector.dtype, multiply(builder, vector.dtype, a, b), c)
-
-        x = builder.select(
-            builder.fcmp_ordered(">", values[0], real(1e-30)), values[0], real(1e-30)
-        )
-        bits = builder.sub(builder.bitcast(x, integers), whole(root_half))
-        exponent = builder.sitofp(builder.ashr(bits, whole(fraction_bits)), floats)
-        fraction = builder.and_(bits, whole(2**fraction_bits - 1))
-        m = builder.bitcast(builder.add(fraction, whole(root_half)), floats)
-        s = builder.fdiv(builder.fsub(m, real(1)), builder.fadd(m, real(1)))
-        square, series = builder.fmul(s, s), real(2 / (2 * n_terms - 1))
-        for term in reversed(range(n_terms - 1)):
-            series = times_plus(series, square, real(2 / (2 * term + 1)))
-        return times_plus(s, series, builder.fmul(exponent, real(math.log(2))))
+        floats, integers = values[0].type, _integers(vector.dtype)
+        bits = builder.sub(builder.bitcast(values[0], integers), integers(root_half))
+        if width == 32:
+            exponent = builder.sitofp(builder.ashr(bits, integers(fraction_bits)), floats)
+        else:  # AVX2 cannot convert 64-bit integers, so e is planted in the low bits of 2^52
+            biased = builder.lshr(builder.xor(bits, integers(-(2**63))), integers(fraction_bits))
+            planted = builder.bitcast(builder.or_(biased, integers(1075 << 52)), floats)
+            exponent = builder.fsub(planted, floats(2.0**52 + 2048))
+        fraction = builder.and_(bits, integers(2**fraction_bits - 1))
+        m = builder.bitcast(builder.add(fraction, integers(root_half)), floats)
+        s = builder.fdiv(builder.fsub(m, floats(1.0)), builder.fadd(m, floats(1.0)))
+        square, series = builder.fmul(s, s), floats(_SERIES[width][-1])
+        for coefficient in _SERIES[width][-2::-1]:
+            series = _call(builder, "fma", series, square, floats(coefficient))
+        return _call(builder, "fma", s, series, builder.fmul(exponent, floats(math.log(2))))
 
     return vector(vector), emit
 
 
 @intrinsic
 def mirror(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Copy the 16 by 16 tile at (row, column), transposed, to (column, row)."""
+    """Copy the 8 by 8 tile at (row, column), transposed, to (column, row)."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         def line(first: Any, k: int, second: Any) -> Any:
@@ -261,7 +262,7 @@ def mirror(_: Any, matrix: Any, row: Any, column: Any) -> Any:
         half = LANES // 2
         tile = [builder.load(line(values[1], k, values[2]), align=1) for k in range(LANES)]
         zips = [[start + k // 2 + k % 2 * LANES for k in range(LANES)] for start in (0, half)]
-        for _ in range(4):  # four perfect shuffles transpose 16 lines
+        for _ in range(3):  # three perfect shuffles transpose eight lines
             tile = [
                 _shuffle(builder, tile[k], tile[k + half], z) for k in range(half) for z in zips
             ]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpgm.kernels.counting import Packed, combine, count_pairs, select_rows, value_count
-from fastpgm.kernels.information import binary_information
 from fastpgm.kernels.jit import helper, lean_kernel
 from fastpgm.kernels.trees import Workspace, estimate, log_likelihood, measure, span
 
@@ -51,7 +50,6 @@ def score_splits(
     prior: np.ndarray,
     smoothing: Smoothing,
     candidates: np.ndarray,
-    rough: bool,
     work: Workspace,
     chosen: np.ndarray,
     weights: np.ndarray,
@@ -59,8 +57,8 @@ def score_splits(
 ) -> None:
     """Fill `scores` with the node's log-likelihood when split on each candidate into trees.
 
-    `counts`, `total` and `active` describe the node, and `prior` is for its children. With
-    `rough`, a binary table's trees are spanned in float32. `chosen` and `weights` are scratch.
+    `counts`, `total` and `active` describe the node, and `prior` is for its children. The
+    pair matrices may be float32, for screening. `chosen` and `weights` are scratch.
     """
     for column in range(len(active)):
         work.active[column] = active[column]
@@ -80,24 +78,15 @@ def score_splits(
                 n_rows = select_rows(table, rows, column, value, chosen)
                 branch, size = (
                     work.counts,
-                    count_pairs(table, chosen[:n_rows], work.words, work.counts),
+                    count_pairs(table, chosen[:n_rows], work.words, work.present, work.counts),
                 )
                 combine(1.0, rest, -1.0, branch, work.spare_counts)
                 rest, rest_size = work.spare_counts, rest_size - size
             else:
                 continue
             alpha = smoothing.alpha * (weights[value] if smoothing.divides else 1.0)
-            if rough and table.binary:
-                scale, lines, information = (
-                    1 / (size + alpha),
-                    work.rough_lines,
-                    work.rough_information,
-                )
-                binary_information(branch, scale, prior, alpha * scale, lines, information)
-                n = span(information, lines, work)
-            else:
-                measure(table, branch, size, prior, alpha, work)
-                n = span(work.information, work.lines, work)
+            measure(table, branch, size, prior, alpha, work)
+            n = span(work)
             n_cells = estimate(table, branch, size, prior, alpha, smoothing.shrinkage, work, n)
             score += size * np.log(weights[value]) + log_likelihood(work, n_cells)
         work.active[column] = True

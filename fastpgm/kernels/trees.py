@@ -9,14 +9,14 @@ from fastpgm.kernels.information import binary_information, categorical_informat
 from fastpgm.kernels.jit import helper
 from fastpgm.kernels.simd import (
     LANES,
+    from_bits,
     lane_max,
-    lane_min,
-    lane_numbers,
     like,
     load,
     log,
+    maximum,
     store,
-    where,
+    to_bits,
 )
 
 
@@ -24,12 +24,11 @@ class Workspace(NamedTuple):
     """One thread's working arrays. The last five hold the latest tree."""
 
     words: np.ndarray
+    present: np.ndarray
     counts: np.ndarray
     spare_counts: np.ndarray
     information: np.ndarray
     lines: np.ndarray
-    rough_information: np.ndarray  # float32
-    rough_lines: np.ndarray
     active: np.ndarray  # [column]: whether the tree covers it
     order: np.ndarray  # columns, parents first
     parent: np.ndarray  # of each entry of `order`; -1 for the root
@@ -38,28 +37,32 @@ class Workspace(NamedTuple):
     log_table: np.ndarray  # likewise, the log conditional probabilities
 
 
+def whole_vectors(size: int) -> int:
+    """Round a length up to a multiple of the lanes."""
+    return -(-int(size) // LANES) * LANES
+
+
 def pair_matrices(*shape: int, dtype: type = np.float64) -> np.ndarray:
     """Allocate zeroed square matrices, ``shape[-1]`` on a side, that start on a cache line."""
     # An odd number of vectors per row keeps a column from falling into one cache set.
     full = (*shape, shape[-1] | LANES)
     size, item = int(np.prod(full)), np.dtype(dtype).itemsize
-    flat: np.ndarray = np.zeros(size + LANES, dtype)
+    flat: np.ndarray = np.zeros(size + 16, dtype)
     return flat[-flat.ctypes.data % 64 // item :][:size].reshape(full)
 
 
-def make_workspace(table: Packed) -> Workspace:
+def make_workspace(table: Packed, dtype: type = np.float64) -> Workspace:
     """Allocate a workspace. Pages that a fit never touches cost no memory."""
-    n_blocks, n_columns = table.bits.shape[1], len(table.n_values)
-    size, padded = LANES * n_blocks, -(-n_columns // LANES) * LANES
+    n_columns = len(table.n_values)
+    size = whole_vectors(n_columns if table.binary else table.n_values.sum())
     n_cells = int(table.n_values.sum()) * int(table.n_values.max()) + LANES
     return Workspace(
-        np.zeros((n_blocks, WORDS + 1, LANES), np.uint32),
-        pair_matrices(size),
-        pair_matrices(size),
-        pair_matrices(padded),
-        np.zeros((2, size)),
-        pair_matrices(padded, dtype=np.float32),
-        np.zeros((2, size), np.float32),
+        np.zeros((4 * table.bits.shape[1], WORDS, LANES), np.uint32),
+        np.zeros(size, np.uint32),
+        pair_matrices(size, dtype=dtype),
+        pair_matrices(size, dtype=dtype),
+        pair_matrices(whole_vectors(n_columns), dtype=dtype),
+        np.zeros((3, size), dtype),
         np.zeros(n_columns, np.bool_),
         np.zeros(n_columns, np.int32),
         np.zeros(n_columns, np.int32),
@@ -70,34 +73,35 @@ def make_workspace(table: Packed) -> Workspace:
 
 
 @helper
-def span(information: np.ndarray, lines: np.ndarray, work: Workspace) -> int:
+def span(work: Workspace) -> int:
     """Run Prim's algorithm over the active columns, and return their number.
 
-    Every pair is an edge, so zero information disconnects nothing. Ties go to the first column.
+    Every pair is an edge, so zero information disconnects nothing. A column's number rides in the
+    lowest bits of a weight, so one maximum finds both. It is inverted: ties go to the first.
     """
-    best, source, size = lines[0], lines[1], len(information)
-    n, newest = 0, -1
+    information, lines = work.information, work.lines
+    best, open_mask, number, size = lines[0], lines[1], lines[2], len(information)
+    low = 7
+    while low < size:
+        low = 2 * low + 1
+    high, n, newest = like(lines, from_bits(lines, ~low)), 0, 0
     for j in range(size - 1, -1, -1):
-        best[j], source[j] = np.inf, -1  # infinity marks what is inactive or already placed
-        if j < len(work.active) and work.active[j]:
-            best[j], newest = -np.inf, j
-            n += 1
+        active = j < len(work.active) and work.active[j]
+        open_mask[j] = from_bits(lines, ~low if active else 0)
+        number[j] = from_bits(lines, low - j)
+        n, newest = n + active, j if active else newest
+    for j in range(0, size, LANES):
+        store(best, j, like(lines, 1e-30) & high | from_bits(lines, low - newest))
     for step in range(n):
-        work.order[step], work.parent[step] = newest, source[newest]
-        top, top_column = like(best, -np.inf), like(best, 0)
-        column, added = like(best, lane_numbers()), like(best, newest)
+        work.order[step] = newest
+        work.parent[step] = low - (to_bits(best[newest]) & low) if step else -1
+        open_mask[newest] = 0
+        top, source = like(lines, 0), like(lines, from_bits(lines, low - newest))
         for j in range(0, size, LANES):
-            edge = load(information, (newest, j))
-            link = where(column == added, np.inf, load(best, j))
-            closer = edge > link
-            link = where(closer, edge, link)
+            link = maximum(load(information, (newest, j)) & high | source, load(best, j))
             store(best, j, link)
-            store(source, j, where(closer, added, load(source, j)))
-            open_link = where(link < np.inf, link, -np.inf)
-            top_column = where(open_link > top, column, top_column)
-            top = where(open_link > top, open_link, top)
-            column = column + LANES
-        newest = int(lane_min(where(top == lane_max(top), top_column, np.inf)))
+            top = maximum(link & load(open_mask, j) | load(number, j), top)
+        newest = low - (to_bits(lane_max(top)) & low)
     return n
 
 
@@ -134,7 +138,7 @@ def measure(
     alpha: float,
     work: Workspace,
 ) -> None:
-    """Fill ``work.information`` in float64, from counts smoothed by `alpha` rows of the prior."""
+    """Fill ``work.information``, from counts smoothed by `alpha` rows of the prior."""
     scale = 1 / (total + alpha)
     if table.binary:
         binary_information(counts, scale, prior, alpha * scale, work.lines, work.information)
