@@ -39,7 +39,7 @@ def relative_ranks(orders: np.ndarray, columns: np.ndarray, ranks: np.ndarray) -
 
     The last column of `ranks` takes the writes of the items outside the group.
     """
-    outside = ranks.shape[1] - 1
+    outside = np.uint16(ranks.shape[1] - 1)
     for row in range(len(orders)):
         rank = 0
         for place in range(orders.shape[1]):

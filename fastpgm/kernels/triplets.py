@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
 from fastpgm.kernels.jit import helper, lean_kernel
 
@@ -27,29 +27,46 @@ def _lanes(context: Any, builder: Any, kind: Any, array: Any, start: Any, count:
     return builder.bitcast(element, vector.as_pointer())
 
 
-@intrinsic
-def _compare(typing: Any, ranks: Any, first: Any, second: Any, weight: Any, tile: Any) -> Any:
-    """Set ``tile[d, j]`` to `weight` where ``ranks[first + j] < ranks[second + d + j]``, else 0."""
+class _Tile(types.Type):
+    """A tile of numbers that stays in vector registers."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"tile[{dtype}]")
+
+
+@register_model(_Tile)
+class _TileModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        lane = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(lane, TILE))
+
+
+def _pick(builder: Any, low: Any, high: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(low, high, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+
+@intrinsic
+def _compare(typing: Any, ranks: Any, first: Any, second: Any, weight: Any) -> Any:
+    """Return at lane (d, j) `weight` if ``ranks[first + j] < ranks[second + d + j]``, or else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def load(start: Any) -> Any:
             return builder.load(_lanes(context, builder, ranks, values[0], start, FIRSTS), align=1)
 
-        def join(low: Any, high: Any) -> Any:
-            return builder.shuffle_vector(low, high, indices(list(range(2 * FIRSTS))))
-
-        indices, position = ir.VectorType(ir.IntType(32), 2 * FIRSTS), values[1].type
-        zeros = ir.VectorType(values[3].type, 2 * FIRSTS)(None)
+        position, firsts = values[1].type, load(values[1])
+        seconds = [load(builder.add(values[2], position(gap))) for gap in range(GAPS)]
+        while len(seconds) > 1:
+            both = list(range(2 * seconds[0].type.count))
+            pairs = zip(seconds[::2], seconds[1::2], strict=True)
+            seconds = [_pick(builder, low, high, both) for low, high in pairs]
+        firsts = _pick(builder, firsts, firsts, list(range(FIRSTS)) * GAPS)
+        zeros = ir.VectorType(values[3].type, TILE)(None)
         weights = builder.insert_element(zeros, values[3], position(0))
-        weights = builder.shuffle_vector(weights, zeros, indices(None))
-        firsts = load(values[1])
-        for gap in range(0, GAPS, 2):
-            seconds = (load(builder.add(values[2], position(d))) for d in (gap, gap + 1))
-            ahead = builder.icmp_unsigned("<", join(firsts, firsts), join(*seconds))
-            out = _lanes(context, builder, tile, values[4], position(gap * FIRSTS), 2 * FIRSTS)
-            builder.store(builder.select(ahead, weights, zeros), out, align=1)
+        weights = _pick(builder, weights, zeros, [0] * TILE)
+        return builder.select(builder.icmp_unsigned("<", firsts, seconds[0]), weights, zeros)
 
-    return types.void(ranks, types.intp, types.intp, tile.dtype, tile), generate
+    return _Tile(weight)(ranks, types.intp, types.intp, weight), generate
 
 
 @intrinsic
@@ -59,18 +76,30 @@ def _add(typing: Any, counters: Any, start: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         add = builder.fadd if tile.dtype in types.real_domain else builder.add
         target = _lanes(context, builder, counters, values[0], values[1], TILE)
-        source = _lanes(context, builder, tile, values[2], values[1].type(0), TILE)
-        total = add(builder.load(target, align=1), builder.load(source, align=1))
-        builder.store(total, target, align=1)
+        builder.store(add(builder.load(target, align=1), values[2]), target, align=1)
 
     return types.void(counters, types.intp, tile), generate
 
 
+@intrinsic
+def _move(typing: Any, counters: Any, start: Any, totals: Any, place: Any) -> Any:
+    """Add a tile of `counters` to one of `totals`, and clear it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source = _lanes(context, builder, counters, values[0], values[1], TILE)
+        target = _lanes(context, builder, totals, values[2], values[3], TILE)
+        moved, total = builder.load(source, align=1), builder.load(target, align=1)
+        builder.store(moved.type(None), source, align=1)
+        if counters.dtype in types.integer_domain:
+            moved = builder.uitofp(moved, total.type)
+        builder.store(builder.fadd(total, moved), target, align=1)
+
+    return types.void(counters, types.intp, totals, types.intp), generate
+
+
 @helper
 def _spill(counters: np.ndarray, load: np.ndarray, totals: np.ndarray, slot: int) -> None:
-    for lane in range(TILE):
-        totals[slot, lane] += counters[slot, lane]
-        counters[slot, lane] = 0
+    _move(counters, np.intp(slot) * TILE, totals, np.intp(slot) * (TILE + 1))
     totals[slot, TILE] += load[slot]
     load[slot] = 0
 
@@ -83,7 +112,6 @@ def count_tile(
     first: int,
     gap: int,
     capacity: float,
-    tile: np.ndarray,
     counters: np.ndarray,
     load: np.ndarray,
     totals: np.ndarray,
@@ -92,7 +120,7 @@ def count_tile(
 
     A row of `ranks` holds n ranks twice over and a spare byte, and a tile may read 32 bytes past
     it. ``totals[i * n + rank]`` receives the weight of each comparison, then that of the rank.
-    `tile`, `counters` and `load` are zeroed scratch of the weights' type, holding `capacity`.
+    `counters` and `load` are zeroed scratch of the weights' type, holding `capacity`.
     """
     stride = ranks.shape[1]
     n = stride // 2
@@ -100,7 +128,7 @@ def count_tile(
     for row in range(len(weight)):
         start, added = row * stride + first, weight[row]
         room = capacity - added
-        _compare(ranks, start, start + gap, added, tile)
+        tile = _compare(ranks, start, start + gap, added)
         for i in range(n_items):
             slot = np.uintp(i * n + ranks[row, np.uintp(item + i)])
             if load[slot] > room:

@@ -33,7 +33,7 @@ def check_sequence(name: str, labels: Any) -> list[Any]:
     return labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
 
 
-def check_items(items: Any) -> tuple[Hashable, ...]:
+def check_items(items: Any) -> tuple[Any, ...]:
     """Return distinct labels, none of them missing, as a tuple."""
     labels = check_sequence("items", items)
     if not labels:

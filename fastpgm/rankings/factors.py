@@ -29,7 +29,7 @@ class Lattice(NamedTuple):
     uniform: np.ndarray  # [state, part]: the step's probability when all paths are equally likely
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def lattice(sizes: tuple[int, ...]) -> Lattice:
     """Return the lattice for parts of these sizes. Its arrays are shared: never write to them."""
     width, shape = len(sizes), [size + 1 for size in sizes]

@@ -138,15 +138,12 @@ class PlackettLuce(RankingModel):
             bar.update()
             return -((scores * weight).sum() + prior) / total, slope / scale / total
 
+        # Truncated Newton: L-BFGS-B takes fewer steps, but wakes BLAS threads that fight ours.
+        options = {"scale": np.ones(n), "ftol": 0, "xtol": 0, "gtol": 1e-9, "maxfun": 15_000}
+        bounds = np.outer(scale, [-_MAX_LOG_WORTH, _MAX_LOG_WORTH])
         with progress("Fitting the worths") as bar:
-            best = minimize(
-                loss,
-                self._log_worth * scale,
-                method="L-BFGS-B",
-                jac=True,
-                bounds=np.outer(scale, [-_MAX_LOG_WORTH, _MAX_LOG_WORTH]),
-                options={"ftol": 1e-15, "gtol": 1e-8, "maxcor": 20},
-            )
+            start = self._log_worth * scale
+            best = minimize(loss, start, method="TNC", jac=True, bounds=bounds, options=options)
         self._log_worth = np.clip(best.x / scale, -_MAX_LOG_WORTH, _MAX_LOG_WORTH)
 
     def _log_evidence(self, codes: np.ndarray) -> np.ndarray:

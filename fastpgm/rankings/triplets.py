@@ -73,8 +73,8 @@ class Triplets:
         def fill(task: slice) -> None:
             corner = corners[task.start]
             n_slots = min(_ITEMS_PER_TASK, n - corner[0]) * n
-            scratch, totals = _aligned_zeros(n_slots + 1, kind), np.zeros((n_slots, TILE + 1))
-            counters = scratch[0], scratch[1:], np.zeros(n_slots, kind)
+            totals = np.zeros((n_slots, TILE + 1))
+            counters = _aligned_zeros(n_slots, kind), np.zeros(n_slots, kind)
             count_tile(ranks, self.weight, *corner, self.capacity, *counters, totals)
             tile_information(totals, *corner, self.known, information)
 

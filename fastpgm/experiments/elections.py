@@ -1,0 +1,257 @@
+"""Figures 4 to 6 of Huang and Guestrin (2010), and held-out likelihoods on real ballots."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from fastpgm import datasets
+from fastpgm._base import Model
+from fastpgm._checks import check_choice, check_number
+from fastpgm._errors import DataWarning
+from fastpgm.ensemble.riffle import RiffleEnsemble
+from fastpgm.experiments.cells import Cells, Table
+from fastpgm.experiments.riffle_choices import CONTEXTS, choice_model_score
+from fastpgm.experiments.riffle_summaries import PAPER, agreement, mean_likelihoods, success_rates
+from fastpgm.rankings.data import Rankings
+from fastpgm.rankings.hierarchy import Hierarchy
+from fastpgm.rankings.plackett_luce import PlackettLuce
+from fastpgm.rankings.riffle import RiffleModel
+
+SIZES = (50, 85, 144, 243, 412, 698, 1180, 2000)  # those of the paper's Figure 4(b)
+
+# The paper's Figures 5 and 6 in its numbering of candidates, and its seconds for Meath.
+_PUBLISHED = {
+    "apa": ({2}, ({1, 3}, {4, 5})),
+    "meath": ({12}, ({11}, ({1, 4, 13}, ({2, 5, 6}, ({3}, ({14}, ({10}, {7, 8, 9}))))))),
+}
+_PUBLISHED_SECONDS = {("meath", "exhaustive"): 69.7 + 3.1, ("meath", "anchors"): 2.1 + 3.1}
+_PARTIES = ({1, 4, 13}, {2, 5, 6})  # Fianna Fáil and Fine Gael
+
+_ROWS = {
+    "Meath, complete": ("meath", True),
+    "Meath, all": ("meath", False),
+    "Dublin West, all": ("dublin_west", False),
+}
+
+
+@cache
+def _ballots(name: str, complete: bool) -> Rankings:
+    return _ballots(name, False).complete() if complete else getattr(datasets, f"load_{name}")()
+
+
+def _named(nested: Any, items: tuple[Any, ...]) -> Any:
+    if isinstance(nested, tuple):
+        return tuple(_named(side, items) for side in nested)
+    return {items[number - 1] for number in nested}
+
+
+def _timed_search(name: str, search: str, repeats: int) -> Table:
+    ballots, times = _ballots(name, True), []
+    model = RiffleModel(search=search, max_leaf_size=2 if name == "apa" else 3, **PAPER)
+    for _ in range(1 + repeats):  # the first may compile
+        start = time.perf_counter()
+        model.fit(ballots)
+        times.append(time.perf_counter() - start)
+    return [{"search": search, "seconds": min(times), "hierarchy": model.hierarchy_.to_nested()}]
+
+
+def election_tree(
+    name: str = "meath", *, repeats: int = 5, cells: Cells | None = None
+) -> pd.DataFrame:
+    """Learn an election's hierarchy by both of the paper's searches: Figures 5 and 6.
+
+    Parameters
+    ----------
+    name : {"meath", "apa"}
+    repeats : int
+        The time is the least of this many warm fits, parameters included.
+    cells : Cells, optional
+
+    Returns
+    -------
+    DataFrame
+        By `search`, the `seconds`, the `published_seconds`, whether it is the `published_tree`,
+        and the `hierarchy` as text. ``attrs["hierarchy"]`` is the one found by anchors.
+    """
+    check_choice("name", name, list(_PUBLISHED))
+    items = _ballots(name, True).items
+    settings = [{"name": name, "search": s, "repeats": repeats} for s in ("exhaustive", "anchors")]
+    frame = (cells or Cells()).run(_timed_search, settings, "Searching", serial=True)
+    found = [Hierarchy(nested, items) for nested in frame.pop("hierarchy")]
+    frame["published_seconds"] = [
+        _PUBLISHED_SECONDS.get((name, s), np.nan) for s in frame["search"]
+    ]
+    frame["published_tree"] = [tree == Hierarchy(_named(_PUBLISHED[name], items)) for tree in found]
+    frame["hierarchy"] = list(map(str, found))
+    frame.attrs["hierarchy"] = found[-1]
+    return frame
+
+
+def _subsample_trial(sizes: list[int], n_test: int, seed: int) -> Table:
+    ballots = _ballots("meath", True)
+    ballots = ballots[np.random.default_rng(seed).permutation(len(ballots))]
+    published = Hierarchy(_named(_PUBLISHED["meath"], ballots.items))
+    parties = {frozenset(party) for party in _named(_PARTIES, ballots.items)}
+    rows = []
+    for size in sizes:
+        for name, k in [("hierarchy", None), ("1-chain", 1)]:
+            model = RiffleModel(k=k, **PAPER).fit(ballots[:size])
+            score = model.score(ballots[-n_test:]) * n_test
+            found = agreement(model.hierarchy_, published)
+            found["major party leaves"] = parties <= set(model.hierarchy_.leaves())
+            rows.append({"model": name, "samples": size, "log_likelihood": score} | found)
+    return rows
+
+
+def _subsamples(
+    sizes: Sequence[int], n_trials: int, n_test: int, seed: int, cells: Cells | None
+) -> pd.DataFrame:
+    most = len(_ballots("meath", True)) - n_test
+    check_number("the largest size", max(sizes), 1, most, whole=True)
+    trials = [{"sizes": list(sizes), "n_test": n_test, "seed": seed + t} for t in range(n_trials)]
+    return (cells or Cells()).run(_subsample_trial, trials, "Subsampling Meath")
+
+
+def meath_stability(
+    sizes: Sequence[int] = SIZES, n_trials: int = 100, *, seed: int = 0, cells: Cells | None = None
+) -> pd.DataFrame:
+    """Measure which features of the Meath tree survive in subsamples: Figure 4(a).
+
+    Parameters
+    ----------
+    sizes : list of int
+        How many of the complete ballots to draw, without replacement.
+    n_trials : int
+        How many subsamples of each size.
+    seed : int
+    cells : Cells, optional
+
+    Returns
+    -------
+    DataFrame
+        By `measure` and `samples`, the `success_rate` and its 95% interval from `low` to `high`.
+    """
+    rows = _subsamples(sizes, n_trials, 200, seed, cells).query("model == 'hierarchy'")
+    found = rows.drop(columns=["model", "log_likelihood"])
+    found = found.melt("samples", var_name="measure", value_name="success")
+    return success_rates(found, ["measure", "samples"])
+
+
+def meath_likelihoods(
+    sizes: Sequence[int] = SIZES,
+    n_trials: int = 100,
+    *,
+    n_test: int = 200,
+    seed: int = 0,
+    cells: Cells | None = None,
+) -> pd.DataFrame:
+    """Compare a learned hierarchy with a learned 1-chain on held-out ballots: Figure 4(b).
+
+    Parameters
+    ----------
+    sizes, n_trials, seed, cells
+        As in `meath_stability`.
+    n_test : int
+        How many other complete ballots the log-likelihood is summed over.
+
+    Returns
+    -------
+    DataFrame
+        By `model` and `samples`, the mean `log_likelihood` and its 95% interval.
+    """
+    return mean_likelihoods(_subsamples(sizes, n_trials, n_test, seed, cells))
+
+
+def _models(n_mixtures: int) -> dict[str, Model]:
+    return {
+        "Plackett-Luce": PlackettLuce(),
+        "the paper's hierarchy": RiffleModel(**PAPER),
+        "RiffleModel": RiffleModel(),
+        "RiffleEnsemble": RiffleEnsemble(n_mixtures=n_mixtures),
+    }
+
+
+def _held_out_cell(data: str, model: str, max_ballots: int | None, n_mixtures: int) -> Table:
+    ballots = _ballots(*_ROWS[data])
+    is_test = np.arange(len(ballots)) % 5 == 0
+    train, test, n = ballots[~is_test], ballots[is_test], len(ballots.items)
+    if max_ballots is not None:
+        train = train[:: -(-len(train) // max_ballots)]
+    start = time.perf_counter()
+    if model == "uniform":
+        score = np.mean(gammaln(n - test.lengths + 1) - gammaln(n + 1))
+    elif model == "choice model":  # the baseline gets the benefit of hindsight
+        score = max(choice_model_score(train, test, context) for context in CONTEXTS)
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)  # a small sample has few complete ballots
+            score = _models(n_mixtures)[model].fit(train).score(test)
+    seconds = time.perf_counter() - start
+    return [{"data": data, "model": model, "log_likelihood": score, "seconds": seconds}]
+
+
+def held_out_ballots(
+    max_ballots: int | None = None, *, n_mixtures: int = 6, cells: Cells | None = None
+) -> pd.DataFrame:
+    """Score every ranking model on every fifth ballot of the Irish elections, from the first.
+
+    The choice model is the better of two sequential logit models, whose utilities depend on the
+    set already ranked or on the previous item.
+
+    Parameters
+    ----------
+    max_ballots : int, optional
+        Train on at most this many of the other ballots, evenly spaced.
+    n_mixtures : int
+        The size of the `RiffleEnsemble`.
+    cells : Cells, optional
+
+    Returns
+    -------
+    DataFrame
+        By `data` and `model`: the mean `log_likelihood`, its `gain` over the choice model, and the
+        `seconds` to fit and score.
+    """
+    settings = [
+        {"data": data, "model": model, "max_ballots": max_ballots, "n_mixtures": n_mixtures}
+        for data in _ROWS
+        for model in ["uniform", "choice model", *_models(n_mixtures)]
+    ]
+    frame = (cells or Cells()).run(_held_out_cell, settings, "Held-out ballots", serial=True)
+    baseline = frame.query("model == 'choice model'").set_index("data")["log_likelihood"]
+    return frame.assign(gain=frame["log_likelihood"] - frame["data"].map(baseline))
+
+
+def meath_blocs(n_resamples: int = 100, *, cells: Cells | None = None) -> pd.DataFrame:
+    """Learn the default hierarchy from all the Meath ballots, with each group's support.
+
+    Parameters
+    ----------
+    n_resamples : int
+    cells : Cells, optional
+
+    Returns
+    -------
+    DataFrame
+        Each `group` as text, and its `support`. `attrs` holds the `hierarchy` and the `support`.
+    """
+    settings = [{"n_resamples": n_resamples}]
+    nested, support = (cells or Cells()).run(_blocs_cell, settings, "Blocs", serial=True).iloc[0]
+    items = _ballots("meath", False).items
+    groups = ["; ".join(item for item in items if item in group) for group in support]
+    frame = pd.DataFrame({"group": groups, "support": support.values()})
+    frame.attrs = {"hierarchy": Hierarchy(nested, items), "support": support}
+    return frame
+
+
+def _blocs_cell(n_resamples: int) -> Table:
+    ballots = _ballots("meath", False)
+    model = RiffleModel().fit(ballots)
+    support = model.bootstrap_support(ballots, n_resamples)
+    return [{"hierarchy": model.hierarchy_.to_nested(), "support": support}]

@@ -1,0 +1,164 @@
+"""Figure 3 of Huang and Guestrin (2010): structure learning on simulated rankings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastpgm.experiments.cells import Cells, Table
+from fastpgm.experiments.riffle_summaries import PAPER, agreement, mean_likelihoods, success_rates
+from fastpgm.rankings.riffle import RiffleModel
+from fastpgm.rankings.simulate import simulate_rankings
+from fastpgm.rankings.tree import chain
+
+SIZES = tuple(int(size) for size in np.logspace(1, 5, 17).round())
+_EXACT: dict[str, Any] = PAPER | {"search": "exhaustive"}
+
+
+def _recovery_trial(shape: dict[str, Any], sizes: list[int], method: dict, seed: int) -> Table:
+    ballots, truth = simulate_rankings(**shape, n_samples=max(sizes), random_state=seed)
+    model = RiffleModel(k=truth.k, max_leaf_size=truth.max_leaf_size, **method)
+    return [
+        {"measure": measure, "samples": size, "success": success}
+        for size in sizes
+        for measure, success in agreement(
+            model.fit(ballots[:size]).hierarchy_, truth.hierarchy_
+        ).items()
+    ]
+
+
+def structure_recovery(
+    n_items: int = 16,
+    k: int | None = 4,
+    sizes: Sequence[int] = SIZES,
+    n_trials: int = 50,
+    *,
+    max_leaf_size: int = 3,
+    method: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    cells: Cells | None = None,
+) -> pd.DataFrame:
+    """Measure how often the true hierarchy is recovered: Figure 3(a), or 3(d) with ``k=None``.
+
+    Parameters
+    ----------
+    n_items, k, max_leaf_size
+        The shape of the true models, as in `simulate_rankings`. The learner is told the same.
+    sizes : list of int
+        The numbers of training rankings.
+    n_trials : int
+        Each trial draws a new model, from the next seed.
+    method : dict, optional
+        Arguments of `RiffleModel`. By default the paper's: exhaustive search for a chain, and
+        anchors with the balanced objective when `k` is None.
+    seed : int
+    cells : Cells, optional
+
+    Returns
+    -------
+    DataFrame
+        By `measure` and `samples`, the `success_rate` and its 95% interval from `low` to `high`.
+    """
+    if method is None:
+        method = _EXACT if k else PAPER | {"objective": "balanced"}
+    shape = {"n_items": n_items, "k": k, "max_leaf_size": max_leaf_size}
+    settings = {"shape": shape, "sizes": list(sizes), "method": dict(method)}
+    trials = [settings | {"seed": seed + trial} for trial in range(n_trials)]
+    rows = (cells or Cells()).run(_recovery_trial, trials, f"Recovering {n_items} items")
+    return success_rates(rows, ["measure", "samples"])
+
+
+def samples_needed(
+    item_counts: Sequence[int] = (6, 8, 10, 12, 14, 16), rate: float = 0.9, **settings: Any
+) -> pd.DataFrame:
+    """Find the sample size from which recovery is reliable: Figure 3(b).
+
+    Parameters
+    ----------
+    item_counts : list of int
+    rate : float
+        The share of trials that must succeed, at that size and at every larger one.
+    **settings
+        Passed to `structure_recovery`.
+
+    Returns
+    -------
+    DataFrame
+        By `measure` and `items`, the `samples_needed`; NaN if the largest size falls short.
+    """
+    rows = []
+    for n_items in item_counts:
+        rates = structure_recovery(n_items, **settings).sort_values("samples", ascending=False)
+        for measure in ("full tree", "all leaf sets"):
+            curve = rates[rates["measure"] == measure]
+            least = curve["samples"][curve["success_rate"].cummin() >= rate].min()
+            rows.append({"measure": measure, "items": n_items, "samples_needed": least})
+    return pd.DataFrame(rows)
+
+
+def refinement_gain(**settings: Any) -> pd.DataFrame:
+    """Compare the default `RiffleModel` with the paper's method, on Figure 3(a)'s simulation.
+
+    Parameters
+    ----------
+    **settings
+        Passed to `structure_recovery`.
+
+    Returns
+    -------
+    DataFrame
+        By `method` and `samples`, the full tree's `success_rate`, from `low` to `high`.
+    """
+    methods: dict[str, Any] = {"the paper's method": None, "refined (the default)": {}}
+    curves = {name: structure_recovery(method=m, **settings) for name, m in methods.items()}
+    rates = pd.concat(curves, names=["method"]).reset_index("method")
+    return rates[rates["measure"] == "full tree"].drop(columns="measure").reset_index(drop=True)
+
+
+def _likelihood_trial(n_items: int, k: int, sizes: list[int], n_test: int, seed: int) -> Table:
+    ballots, truth = simulate_rankings(n_items, k, max(sizes) + n_test, seed)
+    order = np.random.default_rng([seed, 1]).permutation(n_items).tolist()
+    models = {
+        "true structure": RiffleModel(hierarchy=truth.hierarchy_, **PAPER),
+        "learned structure": RiffleModel(k=k, **_EXACT),
+        "random 1-chain": RiffleModel(hierarchy=chain([{item} for item in order]), **PAPER),
+    }
+    return [
+        {
+            "model": name,
+            "samples": size,
+            "log_likelihood": model.fit(ballots[:size]).score(ballots[-n_test:]) * n_test,
+        }
+        for name, model in models.items()
+        for size in sizes
+    ]
+
+
+def simulated_likelihoods(
+    n_items: int = 16,
+    k: int = 4,
+    sizes: Sequence[int] = SIZES[::2],
+    n_trials: int = 50,
+    *,
+    n_test: int = 200,
+    seed: int = 0,
+    cells: Cells | None = None,
+) -> pd.DataFrame:
+    """Score the true structure, a learned one and a random 1-chain on new rankings: Figure 3(c).
+
+    Parameters
+    ----------
+    n_items, k, sizes, n_trials, seed, cells
+        As in `structure_recovery`.
+    n_test : int
+        How many test rankings the log-likelihood is summed over.
+
+    Returns
+    -------
+    DataFrame
+        By `model` and `samples`, the mean `log_likelihood` and its 95% interval.
+    """
+    settings = {"n_items": n_items, "k": k, "sizes": list(sizes), "n_test": n_test}
+    trials = [settings | {"seed": seed + trial} for trial in range(n_trials)]
+    return mean_likelihoods((cells or Cells()).run(_likelihood_trial, trials, "Likelihoods"))

@@ -1,0 +1,37 @@
+"""What the ranking experiments share: the paper's settings, and summaries of repeated trials."""
+
+from typing import Any
+
+import pandas as pd
+from scipy import stats
+
+from fastpgm.rankings.hierarchy import Hierarchy
+
+PAPER: dict[str, Any] = {"objective": "cut", "refine": False, "factor": "table"}
+
+
+def agreement(learned: Hierarchy, truth: Hierarchy) -> dict[str, bool]:
+    """Say which features of a hierarchy were recovered."""
+    top = truth.groups()[:2][-1]  # one side of the root, or the root if it is a leaf
+    return {
+        "full tree": learned == truth,
+        "top partition": learned.groups()[:2][-1] in (top, frozenset(truth.items) - top),
+        "all leaf sets": set(learned.leaves()) == set(truth.leaves()),
+    }
+
+
+def success_rates(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Return the share of trials with `success`, and its 95% Wilson interval."""
+    counts = trials.groupby(by, sort=False)["success"].agg(["sum", "size"])
+    rows = [
+        (hits / n, *stats.binomtest(hits, n).proportion_ci(method="wilson"))
+        for hits, n in counts.itertuples(index=False)
+    ]
+    return pd.DataFrame(rows, counts.index, ["success_rate", "low", "high"]).reset_index()
+
+
+def mean_likelihoods(trials: pd.DataFrame) -> pd.DataFrame:
+    """Return the mean `log_likelihood` by model and sample size, and its 95% t interval."""
+    groups = trials.groupby(["model", "samples"], sort=False)["log_likelihood"]
+    mean, margin = groups.mean(), groups.sem() * stats.t.ppf(0.975, groups.size() - 1)
+    return mean.to_frame().assign(low=mean - margin, high=mean + margin).reset_index()
