@@ -47,7 +47,6 @@ def choice_model_score(train: Rankings, test: Rankings, context: str) -> float:
         slope = (features.T @ (totals * np.exp(log_p) - counts)).ravel() + _RIDGE * theta
         return _RIDGE / 2 * theta @ theta - (counts * log_p).sum(), slope / scale
 
-    options = {"scale": np.ones(len(scale)), "gtol": 1e-3}
-    theta = minimize(loss, np.zeros(len(scale)), method="TNC", jac=True, options=options).x / scale
+    theta = minimize(loss, np.zeros(len(scale)), method="TNC", jac=True, tol=1e-4).x / scale
     features, ranked, counts = _choices(test, context)
     return float((counts * _log_chances(features, ranked, theta)).sum() / len(test))

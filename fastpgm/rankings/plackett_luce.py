@@ -139,7 +139,9 @@ class PlackettLuce(RankingModel):
             return -((scores * weight).sum() + prior) / total, slope / scale / total
 
         # Truncated Newton: L-BFGS-B takes fewer steps, but wakes BLAS threads that fight ours.
-        options = {"scale": np.ones(n), "ftol": 0, "xtol": 0, "gtol": 1e-9, "maxfun": 15_000}
+        # Given a scale without an offset, SciPy's answer changes from run to run.
+        options: dict[str, Any] = {"scale": np.ones(n), "offset": np.zeros(n)}
+        options |= {"ftol": 0, "xtol": 0, "gtol": 1e-9, "maxfun": 15_000}
         bounds = np.outer(scale, [-_MAX_LOG_WORTH, _MAX_LOG_WORTH])
         with progress("Fitting the worths") as bar:
             start = self._log_worth * scale
