@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import joblib
 from tqdm import tqdm
 
+from fastpgm._cluster import active_backend, run_on_cluster
+
 T = TypeVar("T")
 
 _task = threading.local()  # .run names the `spread` call that this thread works for
@@ -64,19 +66,26 @@ def spread_unordered(
     n_jobs: int | None,
     serial: bool = False,
 ) -> Iterator[tuple[int, T]]:
-    """Yield ``(i, function(*tasks[i]))`` as the tasks end, on threads or the joblib backend."""
-    if _in_task() or serial or len(tasks) <= 1:
+    """Yield ``(i, function(*tasks[i]))`` as the tasks end, on threads or the joblib backend.
+
+    Unless there is a cluster, `serial` tasks run in this thread, each free to use all cores.
+    """
+    cluster = None if _in_task() or not tasks else active_backend()
+    if cluster is None and (_in_task() or serial or len(tasks) <= 1):
         for index, arguments in enumerate(tasks):
             checkpoint()
             yield index, function(*arguments)
         return
     run = uuid.uuid4().hex
+    calls = [(run, function, index, *task) for index, task in enumerate(tasks)]
+    if cluster is not None:
+        yield from run_on_cluster(cluster, _run_task, calls)
+        return
     parallel = joblib.Parallel(
         -1 if n_jobs is None else n_jobs, prefer="threads", return_as="generator_unordered"
     )
-    call = joblib.delayed(_run_task)
     try:
-        yield from parallel(call(run, function, i, *task) for i, task in enumerate(tasks))
+        yield from parallel(joblib.delayed(_run_task)(*call) for call in calls)
     except BaseException:
         _abandoned.add(run)
         raise

@@ -6,6 +6,7 @@ With ``FASTPGM_OFFLINE=1`` nothing is downloaded.
 
 import gzip
 import os
+import time
 import warnings
 from pathlib import Path
 
@@ -53,6 +54,8 @@ _CHECKSUMS = dict(
     map(str.split, Path(__file__).with_name("checksums.txt").read_text().splitlines())
 )
 _TIMEOUTS = (3, 30)  # seconds to connect, and to wait for more bytes
+_PAUSE = 15  # seconds before trying again after a timeout, so that many loads wait only once
+_timed_out: dict[str, float] = {}  # when, by host
 
 
 class DataUnavailableError(OSError):
@@ -79,10 +82,12 @@ def _can_write(path: Path) -> bool:
 
 def _download(address: str, file: str) -> Path:
     if os.environ.get("FASTPGM_OFFLINE", "") not in ("", "0"):
-        raise OSError("downloads are off")
+        raise OSError("FASTPGM_OFFLINE forbids downloads")
     path = next((place / file for place in _places() if _can_write(place / file)), None)
     if path is None:
         raise OSError("there is no writable folder to keep it in")
+    if _HOST in _timed_out and time.monotonic() < _timed_out[_HOST] + _PAUSE:
+        raise TimeoutError("a download has just timed out (are you offline?)")
     import requests
 
     try:
@@ -91,6 +96,8 @@ def _download(address: str, file: str) -> Path:
     except requests.HTTPError as error:
         raise OSError(f"the server answered {error.response.status_code}") from error
     except requests.RequestException as error:
+        if isinstance(error, requests.Timeout):
+            _timed_out[_HOST] = time.monotonic()
         raise ConnectionError("the download failed (are you offline?)") from error
     except ValueError as error:
         raise OSError("the download has the wrong checksum") from error
@@ -107,8 +114,8 @@ def _fetch(file: str) -> Path:
         damaged = [place / file for place in _places() if os.path.exists(place / file)]
         state = f"{damaged[0]} is damaged" if damaged else f"{file} is not on disk"
         raise DataUnavailableError(
-            f"{state}, and {error}. Try again online, or save {address} as {file} "
-            "in a folder and set FASTPGM_DATA to that folder."
+            f"{state}, and {error}. To get it, run again with a network, or save {address} as "
+            f"{file} in a folder and set FASTPGM_DATA to that folder."
         ) from error
 
 

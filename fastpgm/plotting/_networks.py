@@ -116,7 +116,8 @@ def _draw_network(outline: Outline, small_leaf: int) -> tuple[Canvas, bool]:
         node = Node(framed(short(part["column"]), ORANGE, tint=0.3))
         for category, probability, below in part["branches"][:MAX_BRANCHES]:
             node.children.append(build(below))
-            node.children[-1].label = f"= {short(category, 24)} ({probability:.2f})"
+            share = "<.01" if probability < 0.005 else f"{probability:.2f}"
+            node.children[-1].label = f"= {short(category, 24)} ({share})"
         if hidden := len(part["branches"][MAX_BRANCHES:]):
             node.children.append(Node(_more(hidden, "value")))
         return node

@@ -1,0 +1,60 @@
+"""Running tasks on the Dask cluster behind joblib's active backend.
+
+joblib's own dispatch scatters large arguments, and scattered data is lost with its worker.
+Here shared arguments are the result of a task, which the scheduler can run again.
+"""
+
+import pickle
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import joblib
+
+
+class _Shared(NamedTuple):
+    """Stands for an argument that several tasks have, which a worker receives once."""
+
+    key: int
+
+
+def active_backend() -> Any:
+    """Return joblib's Dask backend if the caller is inside one, or else None."""
+    backend = joblib.parallel.get_active_backend()[0]
+    return backend if hasattr(backend, "client") else None
+
+
+def _run(task: bytes, shared: dict[int, Any]) -> Any:
+    function, *arguments = (
+        shared[part.key] if isinstance(part, _Shared) else part for part in pickle.loads(task)
+    )
+    return function(*arguments)
+
+
+def run_on_cluster(
+    backend: Any, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
+) -> Iterator[Any]:
+    """Yield ``function(*task)`` for each task, in the order in which they end."""
+    from cloudpickle import dumps  # as bytes, no argument is mistaken for part of a graph
+    from distributed import as_completed
+
+    backend.effective_n_jobs(-1)  # waits for a first worker, or says that there is none
+    client, options = backend.client, {**backend.submit_kwargs, "pure": False}
+    uses = Counter(id(part) for task in tasks for part in task)
+    shared = {id(part): part for task in tasks for part in task if uses[id(part)] > 1}
+    calls = [
+        dumps([function, *(_Shared(id(part)) if id(part) in shared else part for part in task)])
+        for task in tasks
+    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # its advice is to scatter
+        common = client.submit(pickle.loads, dumps(shared), **options)
+        futures = client.map(_run, calls, shared=common, **options)
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
+            future.release()
+    finally:
+        for future in [*futures, common]:
+            future.release()  # which cancels those that have not begun

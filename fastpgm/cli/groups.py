@@ -1,0 +1,144 @@
+"""`fastpgm groups`: the blocs in a file of ballots."""
+
+import argparse
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fastpgm.cli.common import add_jobs, at_least, check_folder, save_picture
+from fastpgm.io.ballots import LAYOUTS, read_rankings
+from fastpgm.io.policies import POLICIES
+from fastpgm.rankings.data import Rankings
+from fastpgm.rankings.hierarchy import Hierarchy
+from fastpgm.rankings.riffle import RiffleModel
+
+_PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+
+# The arguments of `read_rankings`, each as an option of the same name.
+_READER: dict[str, dict[str, Any]] = {
+    "layout": {"choices": LAYOUTS, "help": "how the ballots are laid out"},
+    "question": {"metavar": "WORDS", "help": "which of several questions to read"},
+    "columns": {"nargs": "+", "metavar": "NAME", "help": "the columns that hold the ballots"},
+    "count": {"metavar": "NAME", "help": "the column with each row's number of voters"},
+    "items": {"nargs": "+", "metavar": "NAME", "help": "all the items, in order"},
+    "missing": {"nargs": "+", "metavar": "TEXT", "help": "more texts that mean unranked"},
+    "first_rank": {"type": int, "choices": (0, 1), "help": "the best rank"},
+    "separator": {"metavar": "TEXT", "help": "what parts the items in one cell"},
+    "header": {"action": argparse.BooleanOptionalAction, "help": "the first row names columns"},
+    "skip_rows": {"type": at_least(0), "metavar": "N", "help": "lines above the table"},
+    "sheet": {"metavar": "NAME", "help": "the worksheet"},
+    "delimiter": {"type": lambda text: text.replace(r"\t", "\t"), "metavar": "CHARACTER"},
+    "encoding": {"metavar": "NAME"},
+    **{
+        name: {
+            "choices": list(options),
+            "help": f"for a ballot with {fault} (default: {next(iter(options))})",
+        }
+        for name, (fault, options) in POLICIES.items()
+    },
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's options."""
+    add = parser.add_argument
+    add("file", metavar="FILE", help="ballots: PrefLib, BLT, CSV, TSV or xlsx")
+    add("--plot", type=Path, metavar="PICTURE", help="draw the groups in a PNG, PDF or SVG file")
+    add("--save", type=Path, metavar="MODEL", help="write the model, for fastpgm.load")
+    add(
+        "--resamples",
+        type=at_least(0),
+        default=100,
+        metavar="N",
+        help="resamples behind each group's support (default: 100; 0 for none)",
+    )
+    add(
+        "--max-leaf-size",
+        type=at_least(1),
+        default=3,
+        metavar="N",
+        help="the search splits larger groups (default: 3)",
+    )
+    add("--no-refine", action="store_true", help="keep the search's hierarchy, which is quicker")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="the random seed (default: 0)")
+    add_jobs(parser)
+    reader = parser.add_argument_group("reading the file (most files need none of these)")
+    for name, options in _READER.items():
+        reader.add_argument(f"--{name.replace('_', '-')}", **options)
+    reader.add_argument(
+        "--no-count", dest="count", action="store_const", const=False, help="one voter a row"
+    )
+
+
+def _as_option(match: re.Match[str]) -> str:
+    """Rewrite an argument that a message names, such as layout='ranks', for the shell."""
+    name, value = match[1].replace("_", "-"), match[2] or ""
+    if value in ("True", "False"):
+        return f"--{'no-' * (value == 'False')}{name}"
+    return f"--{name} {value.strip('[]').replace(',', '')}".strip()
+
+
+def _read(arguments: argparse.Namespace) -> Rankings:
+    options = {name: getattr(arguments, name) for name in _READER}
+    try:
+        return read_rankings(arguments.file, **{k: v for k, v in options.items() if v is not None})
+    except ValueError as error:
+        named = rf"\b({'|'.join(_READER)})=('[^']*'|\[.*?\]|\w+)?"
+        raise ValueError(re.sub(named, _as_option, str(error))) from None
+
+
+def describe(hierarchy: Hierarchy, support: Mapping[frozenset[Any], float]) -> str:
+    """Return the groups as an indented list, each after its support if that is known."""
+    groups, leaves = hierarchy.groups(), hierarchy.leaves()
+    comma = "; " if any("," in str(item) for item in hierarchy.items) else ", "
+    lines = ["support  group"] if support else []
+    for group in groups[1:] or groups:
+        depth = sum(group < other for other in groups[1:])
+        names = comma.join(str(item) for item in hierarchy.items if item in group)
+        share = f"{support[group]:7.0%}" if support else ""
+        lines.append(
+            f"{share}  {'  ' * depth}{names if group in leaves else f'{len(group)} items:'}"
+        )
+    return "\n".join(lines)
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    if arguments.plot and arguments.plot.suffix.lower() not in _PICTURES:
+        raise ValueError(f"--plot must name a file that ends in {', '.join(_PICTURES)}")
+    taken = {Path(arguments.file).expanduser().resolve()}
+    for path in (each.expanduser() for each in (arguments.plot, arguments.save) if each):
+        check_folder(path.parent)
+        if path.is_dir() or path.resolve() in taken:
+            raise ValueError(f"cannot write {path}: it is a folder, the input or the other output")
+        taken.add(path.resolve())
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Print the blocs of items in a file of ballots, with their bootstrap support."""
+    _check_outputs(arguments)
+    ballots = _read(arguments)
+    n_complete = len(ballots.complete())
+    print(f"{len(ballots):,} ballots, {n_complete:,} complete, of {len(ballots.items):,} items\n")
+    model = RiffleModel(
+        max_leaf_size=arguments.max_leaf_size,
+        refine=not arguments.no_refine,
+        random_state=arguments.seed,
+        n_jobs=arguments.jobs,
+    ).fit(ballots)
+    support = {}
+    if arguments.resamples:
+        support = model.bootstrap_support(ballots, arguments.resamples, random_state=arguments.seed)
+    print(describe(model.hierarchy_, support))
+    if support:
+        print(f"\nSupport is the share of {arguments.resamples} resamples that find the group.")
+    if arguments.save:
+        model.save(arguments.save)
+        print(f"wrote {arguments.save}")
+    if arguments.plot:
+        from fastpgm.plotting import plot_hierarchy
+
+        ax = plot_hierarchy(model, support=support)
+        save_picture(ax, arguments.plot, f"Groups in {Path(arguments.file).name}")
+        print(f"wrote {arguments.plot}")
+    return 0
