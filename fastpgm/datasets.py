@@ -94,7 +94,8 @@ def _download(address: str, file: str) -> Path:
         downloader = pooch.HTTPDownloader(timeout=_TIMEOUTS)
         pooch.retrieve(address, _CHECKSUMS[file], path.name, path.parent, downloader=downloader)
     except requests.HTTPError as error:
-        raise OSError(f"the server answered {error.response.status_code}") from error
+        status = getattr(error.response, "status_code", "with an error")
+        raise OSError(f"the server answered {status}") from error
     except requests.RequestException as error:
         if isinstance(error, requests.Timeout):
             _timed_out[_HOST] = time.monotonic()

@@ -123,6 +123,8 @@ def test_workbooks_with_floats(name, tmp_path):
         "V1,V2,V3\nb,a,c\nc,,",
         "Order\nb > a > c\nc",
         "b>a>c\nc",
+        "id,a,b,c\n1,2,1,3\n2,,,1",
+        ",a,b,c\r\r\n0,2,1,3\r\r\n1,,,1\r\r\n",
         "id,Order\n1,\"['b', 'a', 'c']\"\n2,['c']",
         'id,Order,Why\n1,"b, a, c","well, no"\n2,c,"yes, but"',
         "Rank,Candidate,Voter ID\n3,c,x\n1,c,y\n1,b,x\n2,a,x",
@@ -170,6 +172,9 @@ def test_names_and_orders_survive_every_layout(draws):
         ("2,3,1\n3,1,2", "layout='orders'", {"layout": "orders"}, ["231", "312"]),
         ("2,3,1\n3,1,2", "layout=", {"layout": "ranks", "items": list("abc")}, ["cab", "bca"]),
         ("V1,V2,V3\n2,3,1\n3,0,0", "layout=", {"layout": "orders"}, ["231", "3"]),
+        ("2 3 1\n3 1 2", "layout='cell'", {"layout": "cell"}, ["231", "312"]),
+        ("1st,2nd,3rd\na,NA,NA", "line 2.*missing=", {"missing": "NA"}, ["a"]),
+        ("a,b,c\n10,30,20\n30,20,10", "layout='ranks'", {"layout": "ranks"}, ["acb", "cba"]),
         ("gold,silver\na,b\nb,c", "layout='orders'", {"layout": "orders"}, ["ab", "bc"]),
         ("a,b,c\n1,0,2\n0,2,1", "first_rank=", {"first_rank": 0}, ["bac", "acb"]),
         ("a,b,c\n1,0,2\n0,2,1", "first_rank=", {"first_rank": 1}, ["ac", "cb"]),
@@ -229,6 +234,13 @@ def test_empty_ballots():
     assert orders(text, empty="keep") == ["ab", ""]
     with pytest.raises(ValueError, match="line 3"):
         read(text, empty="error")
+    assert orders("a,b\n1,2\n,\n\n2,1\n,\n", empty="keep") == ["ab", "", "ba", ""]
+    assert orders("judge,item,rank\nj,a,1\n,,\nj,b,2", empty="keep") == ["ab"]
+
+
+def test_a_row_number_is_told_from_an_item_that_happens_to_rise():
+    assert orders("id,a,b,c\n1,1,2,3\n2,2,1,3\n3,3,1,2") == ["abc", "bac", "bca"]
+    assert orders("a b c\nb c a\nc a") == ["abc", "bca", "ca"]
 
 
 def naive_order(ranks):
@@ -277,6 +289,8 @@ HEAD = "# NUMBER ALTERNATIVES: 3\n"
         ("", "empty"),
         ("a,b,c\n", "no ballot"),
         (HEAD, "no ballots"),
+        ("a,b,c\n0.1,0.5,0.4\n0.3,0.2,0.6", "layout="),
+        ("a,b,c\n1,0,0\n0,1,1\n1,1,0", "may be ratings"),
         (HEAD + "1: 1,4", "line 2: '4' is not the number of an item"),
         (HEAD + "1: 1,{2,3", "line 2: '{2'"),
         (HEAD + "-1: 1", "line 2: '-1' is not a whole number"),

@@ -75,7 +75,8 @@ def test_a_rare_category_is_declared_in_every_fold():
         ("a,b\nx,1\n\n,\ny,2", "empty rows dropped: 2"),
         ("a,b\nx,1\na,b\ny,2", "repeated header rows dropped: 1"),
         ("a,b\n,(kg)\nx,1\ny,2", "extra header rows: 1"),
-        ("Both,\na,b\nx,1\ny,2", "rows above the table set aside"),
+        ("Both,\na,b\nx,1\ny,2", "extra header rows: 1"),
+        ('a\tb\tc\nx\t1\t"Hi" there\ny\t2\tk', "quotation marks were read as text"),
         ("a,b,c\nx,1\ny,2,k", "short rows filled with empty cells: 1"),
         ("a,b,a\nx,1,k\ny,2,k", r"renamed .*'a \(2\)'"),
         ("a,b,c\nx,1,Yes\ny,2,yes.", "as alike as 'Yes' and 'yes.'"),
@@ -116,6 +117,13 @@ def test_arguments_override_what_is_recognised():
     assert columns("a\nx;y\nx;z", delimiter=",") == {"a": ["x;y", "x;z"]}
     assert columns(io.BytesIO("a\nдж".encode("cp1251")), encoding="cp1251") == {"a": ["дж"]}
     assert columns("a;b\n0,5;x\n1,5;y") == {"a": ["0,5", "1,5"], "b": ["x", "y"]}
+
+
+def test_data_is_not_taken_for_titles_or_notes():
+    assert columns("a,\nx,1\ny,2") == {"a": ["x", "y"], "column 2": [1, 2]}
+    assert columns("a,,c\nx,p,q\ny,r,s\nz,t,u")["a"] == ["x", "y", "z"]
+    assert columns("a,b,c\n#1,x,k\n#2,y,k\n\n#3,,")["a"] == ["#1", "#2", "#3"]
+    assert columns("a\nx\n\ny", empty="keep") == {"a": ["x", None, "y"]}
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch, tmp_path):

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastpgm._checks import brief, check_choice
 from fastpgm.io import words
-from fastpgm.io.detection import detect, has_header, match_question
+from fastpgm.io.detection import detect
 from fastpgm.io.elections import election_format, read_blt, read_preflib
-from fastpgm.io.layouts import Layouts
+from fastpgm.io.layouts import Layouts, has_header
 from fastpgm.io.policies import POLICIES, Marks, apply_policies
 from fastpgm.io.sheet import Sheet, as_texts, read_grid, split_header
 from fastpgm.io.source import File, Report, reading
@@ -39,7 +39,9 @@ def _keep_one_question(sheet: Sheet, spare: list[int], question: str | None) -> 
     asked = sheet.body.columns(column)
     titles = asked.values()
     if question is not None:
-        sheet.body = sheet.body.rows(asked.cells == asked.used()[match_question(question, titles)])
+        sheet.body = sheet.body.rows(
+            asked.cells == asked.used()[words.match_question(question, titles)]
+        )
     elif len(titles) > 1:
         raise ValueError(
             f"there are several questions ({brief(titles)}); choose one with question="
@@ -67,7 +69,14 @@ def _read_sheet(
         names = brief(sheet.names[j] for j in counters)
         raise ValueError(f"{names} could each count the voters; choose one with count=")
     report.name("columns set aside", (sheet.names[j] for j in spare if j not in counters))
+    if counters or found.layout == "long":  # here an empty row stands for no voter
+        report.note("empty rows dropped", np.sum(~sheet.body.cells.any(axis=1)))
+        sheet.body = sheet.body.rows(sheet.body.cells.any(axis=1))
     marks: Marks = getattr(reader, found.layout)(found.columns)
+    if layout is None and found.layout == "orders" and all(map(str.isdigit, marks.items)):
+        report.note(
+            "columns read as holding items' numbers, not ranks (see layout=)", len(found.columns)
+        )
     if counters:
         marks.counts = _counts(sheet, counters[0], report)
     return marks
@@ -188,7 +197,7 @@ def read_rankings(
                 )
             marks = _ELECTIONS[layout](source.text, report)
         else:
-            grid = read_grid(source, sheet, delimiter, skip_rows)
+            grid = read_grid(source, sheet, delimiter, skip_rows, keep_empty=empty != "drop")
             if header is None:
                 header = has_header(grid)
                 report.note("first rows read as a ballot, not a header (see header=)", not header)

@@ -1,22 +1,22 @@
 """Telling which columns of a spreadsheet hold the ballots, and in which layout."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from fastpgm._checks import brief
 from fastpgm.io import words
-from fastpgm.io.grid import Grid
-from fastpgm.io.layouts import Layouts, find_separator, split_order
+from fastpgm.io.layouts import SAMPLE, Layouts, find_separator, split_order
 from fastpgm.io.sheet import is_number
 
-_SAMPLE = 2000  # rows that a layout is judged on
 _LAYOUTS = (
     "layout='ranks' (a column per item), 'orders' (a column per rank), 'cell' (one cell holds "
     "the order) or 'long' (a row per judge and item)"
+)
+_BARE_LISTS = (
+    "the numbers could be ranks or items; pass layout='cell' if each line lists items from the "
+    "best down, or layout='ranks' with delimiter= if it gives each item's rank"
 )
 
 
@@ -27,27 +27,6 @@ class Found(NamedTuple):
     columns: list[int]
     question: str = ""
     doubt: str = ""  # why they are not read unless the user says so
-
-
-def has_header(grid: Grid) -> bool:
-    """Tell whether the first row differs in kind from the rest."""
-    body = grid.rows(slice(1, _SAMPLE))
-    ranks = body.map(words.parse_rank, float)
-
-    def parts(texts: Iterable[str]) -> set[str]:
-        return {part.strip() for text in texts for part in re.split(r"[>=;|,]", text)} - {""}
-
-    first, below = grid.row(0), parts(body.values())
-    numbers, labels = [], []  # for each cell, whether it could be part of a ballot
-    for j, text in enumerate(first):
-        if is_number(text):
-            numbers.append(text in below or 0 <= float(text.replace(",", ".")) <= len(first))
-        elif text:
-            under = ranks[:, j] if body.cells[:, j].any() else ranks
-            holds_labels = np.isnan(under).sum() > np.sum(under >= 0)
-            labels.append((holds_labels and bool(parts([text]) & below)) or text.count(">") > 1)
-    votes = labels or numbers
-    return 2 * sum(votes) <= len(votes)
 
 
 def _tie_share(ranks: np.ndarray) -> float:
@@ -65,7 +44,7 @@ class Detector:
     def __init__(self, reader: Layouts, columns: list[int], layout: str | None):
         self.sheet, self.columns, self.layout = reader.sheet, columns, layout
         body = self.sheet.body
-        picks = np.random.default_rng(0).choice(len(body), min(len(body), _SAMPLE), replace=False)
+        picks = np.random.default_rng(0).choice(len(body), min(len(body), SAMPLE), replace=False)
         self.sample = body.rows(np.sort(picks))
         self.ranks = self.sample.map(reader.rank_of, float)
         self.separator = reader.separator
@@ -84,11 +63,11 @@ class Detector:
         values = self.ranks[:, column]
         return len(values) > 2 and bool(np.all(np.diff(values) > 0) and values[0] >= 0)
 
-    def _fits(self, column: int, others: list[int]) -> bool:
+    def _fits(self, column: int, others: list[int], most: int) -> bool:
         """Tell whether a column takes the ranks that the others leave free."""
         own = self.ranks[:, [column]]
         clashes = (own == self.ranks[:, others]).any(axis=1)[own[:, 0] > 0]
-        in_range = np.all((own % 1 == 0) & (own <= len(others) + len(self.about_voter) + 1))
+        in_range = np.all((own % 1 == 0) & (own <= most))
         return bool(len(clashes) and in_range and clashes.mean() < 0.25)
 
     def long(self) -> list[Found]:
@@ -163,24 +142,25 @@ class Detector:
         elif self.layout is None and self.sheet.has_header:
             doubt = (
                 f"the names of {brief(self.names[j] for j in columns)} do not say that they are "
-                "ranks; pass layout='orders' if they go from the best item to the worst"
+                "ranks; pass layout='orders' if they go from the best item to the worst, or "
+                "layout='ranks' if they are the items"
             )
         return [Found("orders", columns, doubt=doubt)] if columns else []
 
     def _item_columns(self, columns: list[int]) -> list[int]:
         numeric = [j for j in columns if self._holds_ranks([j])]
-        suspects = {j for j in numeric if j in self.about_voter or self._is_counter(j)}
-        most = (
-            np.inf
-            if self.layout == "ranks" and not self._holds_ranks(numeric, len(numeric))
-            else len(numeric)
-        )
-        sure = [j for j in numeric if j not in suspects and self._holds_ranks([j], most)]
-        return sorted(sure + [j for j in suspects if self._fits(j, sure)])
+        suspects = [j for j in numeric if j in self.about_voter or self._is_counter(j)]
+        spaced = self.layout == "ranks" and not self._holds_ranks(numeric, len(numeric))
+        most = np.inf if spaced else len(numeric)
+        items = [j for j in numeric if j not in suspects and self._holds_ranks([j], most)]
+        for j in sorted(suspects, key=lambda j: (j in self.about_voter, -j)):  # likeliest first
+            items += [j] * self._fits(j, items, len(numeric))
+        return sorted(items)
 
     def _as_ranks(self, columns: list[int], question: str) -> Found:
         names = [self.names[j] for j in columns]
-        doubt = ""
+        ranks, doubt = self.ranks[:, columns], ""
+        are_ticks = not (ranks > 1).any() and np.mean((ranks == 1).sum(axis=1) > 1) > 0.5
         nameless = r"(v|x|c|r|p|col|column|var|field|q\d*)? ?\d{1,2}"
         if (
             self.layout is None
@@ -191,7 +171,7 @@ class Detector:
                 "the numbers could be ranks or items; pass layout='ranks' if each column is an "
                 "item, or layout='orders' if each column is a rank"
             )
-        elif len(self.sample) >= 8 and _tie_share(self.ranks[:, columns]) > 0.5:
+        elif (len(self.sample) >= 8 and _tie_share(ranks) > 0.5) or are_ticks:
             doubt = (
                 f"most rows have ties among {brief(names)}, so these may be ratings or several "
                 "questions; list the items' columns in columns="
@@ -216,7 +196,7 @@ class Detector:
         # Items' own names may look like questions: then their ranks interlock across the groups.
         for group in groups:
             outside = [j for j in ranked if j not in group.columns]
-            if not outside or not all(self._fits(j, group.columns) for j in outside):
+            if not outside or not all(self._fits(j, group.columns, len(columns)) for j in outside):
                 return groups
         return [self._as_ranks(columns, "")] if ranked and len(columns) > 1 else []
 
@@ -233,7 +213,9 @@ class Detector:
                 if len(parts) > len(texts) and (
                     len(columns) == 1 or len(parts) >= 1.3 * len(set(parts))
                 ):
-                    found.append(Found("cell", [j], self.sheet.captions[j]))
+                    bare = not (self.sheet.has_header or self.layout or separator == ">")
+                    doubt = _BARE_LISTS if bare and all(map(is_number, parts)) else ""
+                    found.append(Found("cell", [j], self.sheet.captions[j], doubt))
         if not found and self.layout == "cell" and len(columns) == 1:
             found.append(Found("cell", columns))
         return found
@@ -255,22 +237,6 @@ class Detector:
         if not found and self.layout in (None, "orders"):
             found = self.unnumbered_orders()
         return found
-
-
-def match_question(question: str, titles: list[str]) -> int:
-    """Return the position of the one title that is, starts with or holds the question."""
-    wanted = words.plain(question)
-    for pattern in ("{}$", r"{}\b", r".*\b{}\b", ".*{}"):
-        hits = [
-            index
-            for index, title in enumerate(titles)
-            if re.match(pattern.format(re.escape(wanted)), words.plain(title))
-        ]
-        if hits:
-            break
-    if len(hits) != 1:
-        raise ValueError(f"question={question!r} must pick out one of: {brief(titles)}")
-    return hits[0]
 
 
 def _layout_of(detector: Detector) -> str:
@@ -304,11 +270,14 @@ def detect(
         )
     found = [each._replace(question=each.question or detector.title(each)) for each in found]
     if question is not None and found[0].layout != "long":
-        found = [found[match_question(question, [each.question for each in found])]]
+        found = [found[words.match_question(question, [each.question for each in found])]]
     found = [each for each in found if not each.doubt] or found[:1]
     if len(found) > 1:
         titles = brief(each.question for each in found)
-        raise ValueError(f"there are several questions ({titles}); choose one with question=")
+        other = "" if reader.sheet.has_header else ", or pass delimiter= if a line is one order"
+        raise ValueError(
+            f"there are several questions ({titles}); choose one with question={other}"
+        )
     if found[0].doubt:
         raise ValueError(found[0].doubt)
     return found[0]

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastpgm.io.source import Report
 from fastpgm.rankings.data import MAX_CELLS
 
 Row = tuple[int, Sequence[str]]  # a line's number and its fields
@@ -109,13 +110,19 @@ class Grid:
     def refuse(self, bad: np.ndarray, fault: str, names: Sequence[str] = ()) -> None:
         """Raise an error about the first bad cell, if there is one."""
         if bad.any():
-            row, column = np.unravel_index(np.argmax(bad), bad.shape)
+            row, column = divmod(int(np.argmax(bad)), bad.shape[1])
             place = f"line {self.lines[row]}" + (f", column {names[column]!r}" if names else "")
             raise ValueError(f"{place}: {self.texts[self.cells[row, column]][:60]!r} {fault}")
 
 
-def _records(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+def _records(text: str, delimiter: str, quoted: bool = True) -> Iterator[Row]:
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
     line = 1
     try:
         for fields in reader:
@@ -152,7 +159,7 @@ def _fit(sample: str, delimiter: str) -> tuple[float, int]:
     return (split.total() + n_alike) / (len(widths) + 1), width
 
 
-def read_delimited(text: str, suffix: str, delimiter: str | None) -> Grid:
+def read_delimited(text: str, suffix: str, delimiter: str | None, report: Report) -> Grid:
     """Split CSV text, finding its delimiter if none is given."""
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):  # Excel's convention
         text, delimiter = text[hint.end() :], delimiter or hint[1]
@@ -162,4 +169,10 @@ def read_delimited(text: str, suffix: str, delimiter: str | None) -> Grid:
         delimiter = max(usual + _DELIMITERS, key=lambda each: _fit(sample, each))
     if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\n\r':
         raise ValueError(f"delimiter= must be one character, such as ';'; got {delimiter!r}")
-    return Grid.from_rows(_records(_unpad(text, delimiter), delimiter))
+    try:
+        return Grid.from_rows(_records(_unpad(text, delimiter), delimiter))
+    except ValueError:
+        if delimiter != "\t":
+            raise
+    report.note("files whose quotation marks were read as text")  # as plain TSV has it
+    return Grid.from_rows(_records(text, delimiter, quoted=False))

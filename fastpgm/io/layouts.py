@@ -17,6 +17,7 @@ from fastpgm.io.sheet import Sheet, is_number
 from fastpgm.io.source import Report, distinct
 from fastpgm.rankings.data import check_size
 
+SAMPLE = 2000  # rows that a layout is judged on
 _SEPARATORS = [">", "\u2192", "\n", ";", "|", ","]
 _TIED = "\0"  # starts an item that ties with the one before; no text holds it
 
@@ -45,6 +46,30 @@ def find_separator(texts: Sequence[str]) -> str | None:
         return len(set(items)) / max(1, len(items))
 
     return min(present, key=novelty, default=None)
+
+
+def has_header(grid: Grid) -> bool:
+    """Tell whether the first row differs in kind from the rest."""
+    body = grid.rows(slice(1, SAMPLE))
+    ranks = body.map(words.parse_rank, float)
+
+    lone = grid.cells.shape[1] == 1 and find_separator(body.values()) == " "
+
+    def parts(texts: Iterable[str]) -> set[str]:
+        between = " " if lone else "[>=;|,]"
+        return {part.strip() for text in texts for part in re.split(between, text)} - {""}
+
+    first, below = grid.row(0), parts(body.values())
+    numbers, labels = [], []  # for each cell, whether it could be part of a ballot
+    for j, text in enumerate(first):
+        if is_number(text):
+            numbers.append(text in below or 0 <= float(text.replace(",", ".")) <= len(first))
+        elif text:
+            under = ranks[:, j] if body.cells[:, j].any() else ranks
+            holds_labels = np.isnan(under).sum() > np.sum(under >= 0) or lone
+            labels.append((holds_labels and bool(parts([text]) & below)) or text.count(">") > 1)
+    votes = labels or numbers
+    return 2 * sum(votes) <= len(votes)
 
 
 def _in_natural_order(labels: Iterable[str]) -> list[str]:
@@ -123,14 +148,22 @@ class Layouts:
     def _special_labels(self, grid: Grid, label: dict[str, str]) -> dict[str, int]:
         """Return the labels that name no item, and unify 3.0 with 3 in `label`."""
         names = set(label.values())
+
+        def cells_of(name: str) -> np.ndarray:
+            return grid.map(lambda text: label[text] == name, bool)
+
         blanks = {name for name in names if name.lower() in words.NO_CHOICE} | self.missing
         if all(map(is_number, names - blanks)):
             if not all(name.endswith(".0") for name in names - blanks):
                 label.update({text: name.removesuffix(".0") for text, name in label.items()})
             padding = {name for name in label.values() if name.startswith("-")}
-            if (grid.map(lambda text: label[text] == "0", bool).sum(axis=1) > 1).any():
+            if (cells_of("0").sum(axis=1) > 1).any():
                 padding.add("0")
             blanks |= padding
+        for name in sorted(names - blanks - set(self.items)):
+            if name.lower() in words.NULLS:
+                twice = cells_of(name).cumsum(axis=1) > 1
+                grid.refuse(twice, "repeats; list it in missing= if it is no choice, or in items=")
         special = dict.fromkeys(blanks, BLANK)
         for name in names:
             parts = {tidy(part) for part in name.split("|")}
@@ -138,8 +171,7 @@ class Layouts:
                 special[name] = OVERVOTE
         special = {name: code for name, code in special.items() if name not in self.items}
         for name in sorted(blanks.intersection(special, label.values()) - self.missing - {""}):
-            n_cells = grid.map(lambda text: label[text] == name, bool).sum()  # noqa: B023
-            self.report.note(f"cells of {name!r} read as no choice", n_cells)
+            self.report.note(f"cells of {name!r} read as no choice", cells_of(name).sum())
         return special
 
     def ranks(self, columns: list[int]) -> Marks:
@@ -167,7 +199,7 @@ class Layouts:
         if len(columns) != 1:
             raise ValueError("with layout='cell', columns= must name one column")
         body = self.sheet.body.columns(columns[0])
-        separator = self.separator or find_separator(body.values()[:2000]) or ";"
+        separator = self.separator or find_separator(body.values()[:SAMPLE]) or ";"
         rows, distinct_cells = pd.factorize(body.cells)
         lines = body.lines[np.unique(rows, return_index=True)[1]]
         orders = (split_order(body.texts[cell], separator) for cell in distinct_cells.tolist())

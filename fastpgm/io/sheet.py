@@ -59,18 +59,21 @@ def _is_note(grid: Grid, row: int, width: int) -> bool:
         return False
     if re.match(r"#\s*\w|//", grid.texts[first]) and grid.widths[row] < width:
         return True
-    return len(filled) == 1 and width > 1 and (filled[0] == 0 or width > 2)
+    # In two columns, a lone cell is as likely to be half of a header.
+    is_plain = width > 2 or grid.widths[row] == 1 or (filled[0] == 0 and " " in grid.texts[first])
+    return len(filled) == 1 and width > 1 and is_plain
 
 
 def _count_titles(grid: Grid, gaps: np.ndarray) -> int:
     """Return how many rows stand above the table. `gaps` marks the rows after an empty one."""
-    sizes = np.count_nonzero(grid.cells[:200], axis=1)
+    filled = grid.cells[:200] > 0
+    extents = filled.shape[1] - np.argmax(filled[:, ::-1], axis=1)
     last = min(len(grid) - 2, _MOST_NOTES)
     start = 0
     for row in np.flatnonzero(gaps[1 : last + 1]) + 1:  # a block of notes, then an empty row
-        if sizes[:row].max() < sizes[row] == sizes.max():
+        if extents[:row].max() < extents[row] == extents.max():
             start = int(row)
-    while start < last and _is_note(grid, start, sizes.max()):
+    while start < last and _is_note(grid, start, filled.sum(axis=1).max()):
         start += 1
     return start
 
@@ -80,7 +83,7 @@ def _count_footers(grid: Grid, gaps: np.ndarray) -> int:
     end = len(grid)
     width = np.count_nonzero(grid.cells[:200], axis=1).max()
     for row in range(end - 1, max(1, end - _MOST_NOTES), -1):
-        if not _is_note(grid, row, width):
+        if not _is_note(grid, row, width) or not re.search("[ :]", "".join(grid.row(row))):
             break
         if gaps[row] or grid.row(row)[0].startswith("#"):
             end = row
@@ -96,7 +99,11 @@ def _first_texts(grid: Grid) -> list[str]:
 
 
 def read_grid(
-    source: Source, sheet: str | int | None, delimiter: str | None, skip_rows: int | None
+    source: Source,
+    sheet: str | int | None,
+    delimiter: str | None,
+    skip_rows: int | None,
+    keep_empty: bool,
 ) -> Grid:
     """Return the rows of a file's table, header included, without what surrounds them."""
     check_number("skip_rows", skip_rows, whole=True, also=[None])
@@ -107,21 +114,29 @@ def read_grid(
     else:
         n_skipped = min(skip_rows or 0, source.text.count("\n") + 1)
         rest = "".join(source.text.split("\n", n_skipped)[n_skipped:])
-        grid = read_delimited("\n" * n_skipped + rest, source.suffix, delimiter)
+        grid = read_delimited("\n" * n_skipped + rest, source.suffix, delimiter, source.report)
     filled = np.flatnonzero(grid.cells.any(axis=1) & (grid.lines > (skip_rows or 0)))
     if not len(filled):
         raise ValueError("there are no rows to read")
     gaps = np.diff(filled, prepend=filled[0] - 1) - 1
     margin = int(np.argmax(grid.cells.any(axis=0)))
-    grid = grid.rows(filled).columns(slice(margin, None))
-    grid.widths -= margin
-    start, end = 0, len(grid)
+    grid = grid.columns(slice(margin, None))
+    grid.widths = grid.widths - margin
+    table = grid.rows(filled)
+    start, end = 0, len(table)
     if skip_rows is None:
-        start, end = _count_titles(grid, gaps), end - _count_footers(grid, gaps)
+        start, end = _count_titles(table, gaps), end - _count_footers(table, gaps)
     for where, rows in [("above", slice(start)), ("below", slice(end, None))]:
-        source.report.name(f"rows {where} the table set aside", _first_texts(grid.rows(rows)))
-    source.report.note("empty rows dropped", gaps[start + 1 : end].sum())
-    return grid.rows(slice(start, end))
+        source.report.name(f"rows {where} the table set aside", _first_texts(table.rows(rows)))
+    if not keep_empty:
+        source.report.note("empty rows dropped", gaps[start + 1 : end].sum())
+        return table.rows(slice(start, end))
+    # A blank line is a row only in a single column; a line of delimiters is one even at the end.
+    is_row = (grid.widths > 0) | (grid.cells.shape[1] == 1)
+    is_row[: filled[start]] = False
+    if source.is_workbook or end < len(table):
+        is_row[filled[end - 1] + 1 :] = False
+    return grid.rows(is_row)
 
 
 def _is_unlike_body(grid: Grid, row: int) -> bool:
@@ -137,12 +152,17 @@ def _has_subheader(grid: Grid) -> bool:
         return False
     top, second = grid.cells[:2]
     spanned = (top == 0) & (np.cumsum(top) > 0) & grid.cells[1:].any(axis=0)
-    return bool(spanned.any() and second[spanned].all()) and _is_unlike_body(grid, 1)
+    if not (spanned.any() and second[spanned].all() and _is_unlike_body(grid, 1)):
+        return False
+    body = grid.rows(slice(2, None))  # among rows of unique words, a header does not stand out
+    return len(body.used()) < int(np.count_nonzero(body.cells)) or any(
+        map(is_number, body.values())
+    )
 
 
 def _is_units(grid: Grid, row: int) -> bool:
     texts = grid.row(row) if row < len(grid) else ["?"]
-    bracketed = all(re.fullmatch(r"-?|\(.*\)|\[.*\]", text) for text in texts)
+    bracketed = any(texts) and all(re.fullmatch(r"-?|\(.*\)|\[.*\]", text) for text in texts)
     return bracketed and len(texts) > 1 and _is_unlike_body(grid, row)
 
 
@@ -199,10 +219,13 @@ def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
         names, captions, n_rows = _read_header(grid)
         report.note("extra header rows", n_rows - 1)
         body = _without_repeated_headers(grid.rows(slice(n_rows, None)), grid.cells[0], report)
-    has_cells = body.cells.any(axis=0)
+    has_cells = np.count_nonzero(body.cells, axis=0)
     kept = [j for j, name in enumerate(names) if name or has_cells[j]]
     if header:
-        report.note("short rows filled with empty cells", np.sum(body.widths <= kept[-1]))
+        report.note(
+            "short rows filled with empty cells",
+            np.sum((body.widths <= kept[-1]) & (body.widths > 0)),
+        )
     unnamed = "column {}" if header else "{}"
     names = distinct((names[j] or unnamed.format(j + 1) for j in kept), "columns", report)
     captions = [captions[j] or name for j, name in zip(kept, names, strict=True)]

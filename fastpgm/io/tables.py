@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastpgm._checks import check_choice
 from fastpgm.io.grid import Grid, look_alikes
 from fastpgm.io.sheet import as_texts, is_number, read_grid, split_header
 from fastpgm.io.source import File, Report, reading
@@ -48,7 +49,7 @@ def _categorical(column: Grid, missing: set[str], as_text: bool) -> tuple[Any, l
     categories = {label: code for code, label in enumerate(sorted(set(labels)))}
     codes = {text: categories[label] for text, label in zip(texts, labels, strict=True)}
     values = pd.Categorical.from_codes(
-        column.map(lambda t: codes.get(t, -1), np.int32), [*categories]
+        column.map(lambda t: codes.get(t, -1), np.int32), pd.Index([*categories])
     )
     return values, list(_doubts(texts)) if labels is texts else []
 
@@ -76,6 +77,7 @@ def read_table(
     columns: Iterable[str] | None = None,
     missing: Any = None,
     as_text: bool = False,
+    empty: str = "drop",
     header: bool | None = None,
     skip_rows: int | None = None,
     sheet: str | int | None = None,
@@ -100,6 +102,8 @@ def read_table(
     as_text : bool, default False
         Keep every label a string. Otherwise a column of plain numbers, or of true and false,
         gets labels of that type; one with a label such as ``007`` always stays text.
+    empty : {"drop", "keep"}
+        What to do with a row whose cells are all empty.
     header : bool, optional
         Whether the first row names the columns. By default it does, and one that is plainly
         data is refused. Without a header the names are "1", "2" and so on.
@@ -123,8 +127,9 @@ def read_table(
     >>> {name: list(column.cat.categories) for name, column in table.items()}
     {'region': ['EU', 'NA'], 'agent': ['007'], 'cars': [1, 2]}
     """  # noqa: D301
+    check_choice("empty", empty, ["drop", "keep"])
     with reading(file, encoding) as source:
-        grid = read_grid(source, sheet, delimiter, skip_rows)
+        grid = read_grid(source, sheet, delimiter, skip_rows, keep_empty=empty == "keep")
         if header is None:
             _check_header(grid)
         table = split_header(grid, True if header is None else header, source.report)

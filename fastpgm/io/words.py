@@ -4,6 +4,8 @@ import math
 import re
 import unicodedata
 
+from fastpgm._checks import brief
+
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _POSITIONS = {word: number for number, word in enumerate(_ORDINALS.split(), 1)}
 _RANK_WORD = r"rank(?:ing|ed)?|choice|pref(?:erence)?|place|pos(?:ition)?|pick|priority|vote"
@@ -25,7 +27,8 @@ _NUMBERINGS = {
 #: In place of an item's name. NA and None are left out: they can be names.
 NO_CHOICE = {"", "-", "--", "\u2013", "\u2014", "undervote", "under vote", "skipped", "(blank)"}
 OVERVOTES = {"overvote", "over vote"}
-_NO_RANK = NO_CHOICE | {"na", "n/a", "#n/a", "nan", "null", "none", ".", "unranked", "not ranked"}
+NULLS = {"na", "n/a", "#n/a", "nan", "null", "none"}
+_NO_RANK = NO_CHOICE | NULLS | {".", "unranked", "not ranked"}
 
 _SUFFIX = r"( ?(id|name|no|number|code))?"
 JUDGE = (
@@ -64,7 +67,10 @@ def parse_rank(text: str) -> float:
     if not (match := _RANK.fullmatch(text.removeprefix("'"))):
         return math.nan
     rank = _POSITIONS.get(match[1]) or float(match[1].replace(",", "."))
-    return max(rank, -1) if rank < 1e30 else math.nan
+    if rank < 0:
+        return -1
+    # Tied items may share a mean rank such as 2.5; any other fraction is a score.
+    return rank if rank % 0.5 == 0 and rank != 0.5 and rank < 1e30 else math.nan
 
 
 def parse_count(text: str) -> float:
@@ -109,3 +115,19 @@ def without_question(names: list[str]) -> tuple[str, list[str]]:
             if all(items) and all(n.startswith(start) and n.endswith(closing) for n in straight):
                 return names[0][: match.start()].strip(), items
     return "", names
+
+
+def match_question(question: str, titles: list[str]) -> int:
+    """Return the position of the one title that is, starts with or holds the question."""
+    wanted = plain(question)
+    for pattern in ("{}$", r"{}\b", r".*\b{}\b", ".*{}"):
+        hits = [
+            index
+            for index, title in enumerate(titles)
+            if re.match(pattern.format(re.escape(wanted)), plain(title))
+        ]
+        if hits:
+            break
+    if len(hits) != 1:
+        raise ValueError(f"question={question!r} must pick out one of: {brief(titles)}")
+    return hits[0]

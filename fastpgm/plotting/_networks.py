@@ -33,7 +33,8 @@ def _forest(leaf: Outline) -> tuple[list[Any], dict[Any, list[Any]], dict[Any, i
 
     A tree's distribution is the same from any root, and the centre halves the drawing's width.
     """
-    neighbours, children = defaultdict(list), defaultdict(list)
+    neighbours = defaultdict(list)
+    children: dict[Any, list[Any]] = defaultdict(list)
     for one, other in leaf["edges"]:
         neighbours[one].append(other)
         neighbours[other].append(one)

@@ -10,7 +10,7 @@ from fastpgm._checks import brief
 
 # Okabe and Ito's palette, which stays distinct under colour blindness, with yellow last.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#C9BC1F")
-BLUE, VERMILION, GREEN, _, ORANGE, *_ = COLOURS
+BLUE, VERMILION, GREEN, ORANGE = (COLOURS[i] for i in (0, 1, 2, 4))
 MARKERS = "osD^vPX*<"
 INK, GREY, FAINT = "#1A1A1A", "#6B6B6B", "#E4E4E4"
 
