@@ -8,10 +8,12 @@ from fastpgm._version import __version__
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.ensemble.bagging import Bagging
+from fastpgm.ensemble.cutset import CutsetEnsemble
 from fastpgm.ensemble.mixture import Mixture
 from fastpgm.ensemble.riffle import RiffleEnsemble
 from fastpgm.ensemble.stacking import Stacking
 from fastpgm.io.ballots import read_rankings
+from fastpgm.io.models import load
 from fastpgm.io.tables import read_table
 from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.hierarchy import Hierarchy
@@ -22,6 +24,7 @@ from fastpgm.rankings.simulate import simulate_rankings
 __all__ = [
     "Bagging",
     "ChowLiuTree",
+    "CutsetEnsemble",
     "CutsetNetwork",
     "DataWarning",
     "Hierarchy",
@@ -32,6 +35,7 @@ __all__ = [
     "RiffleModel",
     "Stacking",
     "__version__",
+    "load",
     "read_rankings",
     "read_table",
     "simulate_rankings",

@@ -100,10 +100,7 @@ class Model(DensityMixin, BaseEstimator, ABC):
         -------
         self
         """
-        self._check_params()
-        check_number("n_jobs", self.n_jobs, -np.inf, whole=True, also=[None])
-        if self.n_jobs == 0:
-            raise ValueError("n_jobs must not be 0; use None for all cores")
+        self._check_all_params()
         rng = check_rng(self.random_state)
         encoding, codes = self._learn_encoding(X, X_val)
         data = Data(encoding, codes, check_weights(sample_weight, len(codes)))
@@ -186,6 +183,12 @@ class Model(DensityMixin, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_encoding")
+
+    def _check_all_params(self) -> None:
+        self._check_params()
+        check_number("n_jobs", self.n_jobs, -np.inf, whole=True, also=[None])
+        if self.n_jobs == 0:
+            raise ValueError("n_jobs must not be 0; use None for all cores")
 
     def _spawn(self, encoding: Encoding) -> Self:
         """Return an unfitted model with the same parameters, ready for `_fit`."""

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fastpgm._parallel import in_blocks
-from fastpgm.kernels import inference
+from fastpgm.cutset.packing import PackedSet
+from fastpgm.kernels import inference, scoring
 from fastpgm.kernels.inference import Circuit, Memory
 
 _CELLS_PER_BLOCK = 2**20
@@ -69,7 +70,7 @@ def log_evidence(net: Circuit, codes: np.ndarray, n_jobs: int | None) -> np.ndar
     scores, plain = np.empty(len(codes)), is_binary_trees(net)
 
     def score(block: slice) -> None:
-        inference.score_complete(net, plain, codes[block], scores[block])
+        scoring.score_complete(net, plain, codes[block], scores[block])
 
     in_blocks(score, len(codes), max(1, _CELLS_PER_BLOCK // codes.shape[1]), n_jobs)
     gaps = np.flatnonzero(np.isnan(scores))
@@ -78,6 +79,13 @@ def log_evidence(net: Circuit, codes: np.ndarray, n_jobs: int | None) -> np.ndar
             net, codes[gaps], np.ones(len(gaps)), inference.EVIDENCE, lambda _: _NOTHING, n_jobs
         )
     return scores
+
+
+def log_evidence_by_column(net: Circuit, packed: PackedSet) -> np.ndarray:
+    """Score a training set under a single leaf whose tables have at most 256 cells."""
+    scores = np.zeros(packed.by_column.shape[1])
+    scoring.score_by_column(net, packed.by_column, np.empty(64 * scoring.GROUP, np.uint8), scores)
+    return scores[: len(packed.weight)]
 
 
 def marginals(net: Circuit, codes: np.ndarray, n_jobs: int | None) -> np.ndarray:

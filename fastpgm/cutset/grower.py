@@ -29,6 +29,7 @@ class Settings:
     split: str = "random"
     min_size: float = np.inf
     max_candidates: int = 1
+    min_branch: float = 0.0
 
 
 class Plan(NamedTuple):
@@ -72,6 +73,7 @@ class Grower:
         self.rules = Rules(
             growth.PLANNED if plan else _SPLITS[settings.split],
             float(settings.min_size),
+            float(settings.min_branch),
             1 if settings.split == "random" else int(settings.max_candidates),
             float(settings.alpha),
             float(settings.shrinkage),

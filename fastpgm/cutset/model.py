@@ -12,6 +12,7 @@ from fastpgm.cutset import circuit, gaps, storage
 from fastpgm.cutset.clusters import naive_bayes_clusters
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.grower import Grown
+from fastpgm.cutset.packing import PackedSet
 from fastpgm.cutset.queries import TableQueries
 from fastpgm.kernels.inference import Circuit
 
@@ -87,6 +88,16 @@ class TableModel(TableQueries):
 
     def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
         return circuit.log_evidence(self._circuit, codes, self.n_jobs)
+
+    def _log_evidence_of(self, data: Data) -> np.ndarray:
+        net = self._circuit
+        if (
+            len(net.split) > 1
+            or gaps.has_gaps(data)
+            or circuit.table_sizes(net, net.parents).max() > 256
+        ):
+            return self._log_evidence(data.codes)
+        return circuit.log_evidence_by_column(net, PackedSet.of(data))
 
     def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
         return circuit.marginals(self._circuit, codes, self.n_jobs)

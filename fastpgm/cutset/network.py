@@ -15,8 +15,8 @@ from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.cutset.tree import AUTO_SHRINKAGE
 
-_AUTO_ALPHAS = (10.0, 70.0, 500.0)
-_AUTO_PAIRS = 4e6  # candidates times indicators squared, which bounds the cost of one node
+_AUTO_ALPHAS = (100.0, 10.0, 1000.0)  # the first chooses the splits, and the others follow them
+_AUTO_PAIRS = 2e6  # candidates times indicators squared, which bounds the cost of one node
 
 
 def _options(value: Any) -> list[Any]:
@@ -43,11 +43,12 @@ class CutsetNetwork(Drawn, TableModel):
         "auto" is a hundredth of the rows, and at least 20.
     max_features : int, "sqrt", None or "auto", default="auto"
         How many random columns a node tries; None means all. "auto" means all if `alpha` is
-        given, and otherwise fewer as a table grows past 150 columns.
+        given, and otherwise fewer as a table grows past 125 columns.
     prior : {"auto", "marginal", "parent", "uniform"}, default="auto"
         What the prior's rows follow. "marginal" is dCSN's: the pair marginals of the whole set,
         with `alpha` divided among the branches. "parent" is the smoothed pair marginals of the
-        node above. "uniform" is Laplace smoothing. "auto" means "parent", but if `alpha` is
+        node above; two branches of a split must then each hold over a quarter of
+        `min_samples_split`. "uniform" is Laplace smoothing. "auto" means "parent", but if `alpha` is
         given, "marginal" for likelihood splits and "uniform" for entropy splits.
     shrinkage : float or "auto", default="auto"
         As in `ChowLiuTree`. "auto" is 2, or 0 if `alpha` is given.
@@ -149,8 +150,11 @@ class CutsetNetwork(Drawn, TableModel):
             papers = {"likelihood": "marginal", "entropy": "uniform"}
             prior = "parent" if self._auto else papers.get(self.split, "parent")
         shrinkage = AUTO_SHRINKAGE * self._auto if self.shrinkage == "auto" else self.shrinkage
+        # On sparse tables, peeling off a few rows at a time costs much and gains nothing.
+        min_branch = 0.0 if prior != "parent" else min_size / 4
+        candidates = int(candidates or n_columns)
         return Settings(
-            alpha, prior, float(shrinkage), self.split, min_size, int(candidates or n_columns)
+            alpha, prior, float(shrinkage), self.split, min_size, candidates, min_branch
         )
 
     def _learn(
@@ -163,20 +167,22 @@ class CutsetNetwork(Drawn, TableModel):
             sizes = [max(20, weight.sum() / 100)]
         settings, plan = self._settings(packed, alphas[0], min(sizes)), None
         if self._validates:
-            rest, rest_weight = data, weight
+            rest, share = data, weight
             if valid is None:
                 rest, valid = hold_out(data, weight, rng)
-                rest_weight = rest.weight
-            checks, best = PackedSet(self._encoding, *valid), -np.inf
+                share = rest.weight
+            checks, best, same = PackedSet(self._encoding, *valid), -np.inf, None
             for trial in [replace(settings, alpha=alpha) for alpha in alphas]:
                 grown = Grower(
                     PackedSet.of(rest),
-                    rest_weight,
+                    share,
                     trial,
                     valid=checks,
+                    plan=same,
                     seed=seed,
                     n_jobs=self.n_jobs,
                 ).run()
+                same = Plan(grown.circuit.split, grown.circuit.child) if self._auto else None
                 for size in sizes:  # one deep network, cut back, serves every size
                     cut, score = cut_back(grown, size, self._prunes)
                     if score > best:

@@ -9,6 +9,7 @@ from fastpgm._base import Data
 from fastpgm._parallel import checkpoint
 from fastpgm.cutset.encoding import Columns
 from fastpgm.kernels.counting import Packed, combine, count_pairs, pack
+from fastpgm.kernels.scoring import GROUP
 from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices, whole_vectors
 
 _PAIRS_PER_CALL = 2e11  # rows times indicators squared: a fraction of a second of popcounts
@@ -18,7 +19,7 @@ class PackedSet:
     """The bits of a table without gaps, its priors, and each thread's workspace for it."""
 
     def __init__(self, columns: Columns, codes: np.ndarray, weight: np.ndarray) -> None:
-        self.columns, self.weight = columns, weight
+        self.columns, self.codes, self.weight = columns, codes, weight
         first = np.arange(codes.shape[1], dtype=np.int32) if columns.binary else columns.starts[:-1]
         self.n_indicators = codes.shape[1] if columns.binary else int(columns.starts[-1])
         bits = np.zeros((len(codes), -(-self.n_indicators // 32)), np.uint32)
@@ -52,6 +53,14 @@ class PackedSet:
         if not hasattr(self._local, "work"):
             self._local.work = make_workspace(self.table)
         return self._local.work
+
+    @cached_property
+    def by_column(self) -> np.ndarray:
+        """The codes as uint8 [column, row], padded with rows of zeros."""
+        n_rows, n_columns = self.codes.shape
+        columns = np.zeros((n_columns, n_rows + -n_rows % GROUP), np.uint8)
+        columns[:, :n_rows] = self.codes.T
+        return columns
 
     @cached_property
     def uniform_prior(self) -> np.ndarray:

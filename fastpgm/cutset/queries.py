@@ -109,7 +109,7 @@ class TableQueries(Model):
         """Fill in each row's missing cells with their most probable joint values.
 
         This is exact for one model. An ensemble's answer does not factor, so it is approximate:
-        the best, under the whole ensemble, of its members' answers.
+        the best, under the whole ensemble, of the answers of its likeliest members.
 
         Parameters
         ----------

@@ -2,8 +2,8 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -15,6 +15,7 @@ from fastpgm.cutset.queries import TableQueries
 from fastpgm.rankings.queries import RankingQueries
 
 _CELLS_PER_BLOCK = 2**21  # bounds the memory and the time of one member's turn
+_ADVISERS = 8  # members asked for a row's most probable completion
 
 
 def check_model(name: str, estimator: Any) -> None:
@@ -35,7 +36,6 @@ def _update_member(
 class Ensemble(TableQueries, RankingQueries, Model):
     """Answers each query by averaging its members' answers, weighted by their posteriors."""
 
-    _has_members: ClassVar[bool] = True
     estimators_: list[Model]
     weights_: np.ndarray
 
@@ -116,20 +116,26 @@ class Ensemble(TableQueries, RankingQueries, Model):
         for share in self._posterior(codes)[:-1]:
             luck -= share
             chosen += luck >= 0
-        drawn = codes.copy()
-        for index in np.unique(chosen):
-            drawn[chosen == index] = self.estimators_[index]._draw(codes[chosen == index], rng)
-        return drawn
+        return self._ask(chosen, codes, lambda member, rows: member._draw(rows, rng))
 
     def _most_probable(self, codes: np.ndarray) -> np.ndarray:
-        """Approximate: of the members' own answers, return the one that the whole likes best."""
+        """Approximate: of the likeliest members' answers, return the one the whole likes best."""
         best, best_score = codes.copy(), np.full(len(codes), -np.inf)
-        for member in self.estimators_:
-            answer = member._most_probable(codes)
+        for chosen in np.argsort(-self._posterior(codes), axis=0, kind="stable")[:_ADVISERS]:
+            answer = self._ask(chosen, codes, lambda member, rows: member._most_probable(rows))
             score = self._log_evidence(answer)
             better = score > best_score
             best[better], best_score[better] = answer[better], score[better]
         return best
+
+    def _ask(
+        self, chosen: np.ndarray, codes: np.ndarray, fill: Callable[[Model, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Have each row completed by the member chosen for it."""
+        filled = codes.copy()
+        for index in np.unique(chosen):
+            filled[chosen == index] = fill(self.estimators_[index], codes[chosen == index])
+        return filled
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {"weights": self.weights_}

@@ -30,10 +30,12 @@ def stacking_weights(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def fit_and_score(
-    member: Model, data: Data, weight: np.ndarray, valid: Rows, seed: int
+    member: Model, data: Data, weight: np.ndarray, valid: Rows, seed: int, bootstrap: bool = False
 ) -> tuple[Model, np.ndarray]:
     """Fit one member, and score the validation rows with it."""
-    return fit_member(member, data, weight, valid, seed), member._log_evidence(valid.codes)
+    return fit_member(member, data, weight, valid, seed, bootstrap), member._log_evidence(
+        valid.codes
+    )
 
 
 class Stacking(Ensemble):

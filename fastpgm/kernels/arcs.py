@@ -42,7 +42,7 @@ class Search(NamedTuple):
 
 @lean_kernel
 def list_rows(sample: Sample) -> None:
-    """Fill ``sample.indicators`` and ``sample.totals``. ``starts[r + 1]`` enters as row r's start."""
+    """Fill `indicators` and `totals`. On entry, ``starts[r + 1]`` is where row r starts."""
     for v in range(len(sample.codes)):
         for row, value in enumerate(sample.codes[v]):
             if value:
@@ -122,7 +122,7 @@ def _count_candidates(sample: Sample, v: int, size: int, search: Search) -> None
 def _add_scores(
     v: int, k: int, size: int, n: int, strength: float, search: Search, out: np.ndarray
 ) -> None:
-    """Add, for each of `n` indicators, the leave-one-out log-likelihood of the rows that have it."""
+    """Add, for `n` indicators, the leave-one-out log-likelihood of the rows that have each."""
     counts, zero = search.counts, like(search.counts, 0.0)
     for start in range(0, size, k):
         n_seen = 0

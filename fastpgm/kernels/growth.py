@@ -36,6 +36,7 @@ class Rules(NamedTuple):
 
     split: int
     min_size: float
+    min_branch: float  # two branches of a split must each weigh more than this
     max_candidates: int
     alpha: float  # of every node below the root, unless `divides`
     shrinkage: float
@@ -67,10 +68,11 @@ class Growth(NamedTuple):
 def _list_candidates(table: Packed, rules: Rules, state: Growth, node: Any, work: Workspace) -> int:
     """List the node's columns that vary, or a random few of them, and return how many."""
     cursor, candidates, n = state.cursor[0], state.candidates, 0
+    least = max(rules.min_branch, 1e-12 * node.size)  # subtraction leaves a trace of rounding
     for column in range(len(work.active)):
         n_taken = 0
         for value in range(table.n_values[column] if work.active[column] else 0):
-            n_taken += value_count(table, work.counts, node.size, column, value) > 1e-12 * node.size
+            n_taken += value_count(table, work.counts, node.size, column, value) > least
         candidates[n] = column
         n += n_taken > 1
     kept = 0

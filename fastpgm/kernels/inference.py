@@ -48,46 +48,6 @@ class Memory(NamedTuple):
     belief: np.ndarray  # likewise: the scope's posterior
 
 
-@lean_kernel
-def score_complete(net: Circuit, binary_trees: bool, codes: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with each row's log-probability, or NaN if it has a missing cell."""
-    column, parents, log_table = net.column, net.parents, net.log_table
-    for r in range(len(codes)):
-        row, gaps = codes[r], np.int8(0)
-        for j in range(len(row)):
-            gaps = np.int8(gaps | (row[j] >> 7 if row.itemsize == 1 else row[j] >> 15))
-        if gaps:
-            out[r] = np.nan
-            continue
-        node, n, total = 0, len(row), 0.0
-        while net.split[node] >= 0:
-            node = net.child[node] + row[net.split[node]]
-            total += net.log_weight[node]
-            n -= 1
-        first, cell = np.uint64(net.first_factor[node]), net.first_cell[node]
-        if binary_trees:
-            other = log_table[cell + row[column[first]]]
-            cell += 2
-            for f in range(first + np.uint64(1), first + np.uint64(n)):
-                at = cell + 2 * row[np.uint32(parents[f, 0])] + row[np.uint32(column[f])]
-                total, other = other, total + log_table[np.uint64(at)]  # two sums hide the latency
-                cell += 4
-            total += other
-        else:
-            for f in range(first, first + np.uint64(n)):
-                v = np.uint32(column[f])
-                at, size = np.int64(row[v]), np.int64(net.n_values[v])
-                for p in range(parents.shape[1]):
-                    if parents[f, p] < 0:
-                        break
-                    u = np.uint32(parents[f, p])
-                    at += size * row[u]
-                    size *= net.n_values[u]
-                total += log_table[np.uint64(cell + at)]
-                cell += size
-        out[r] = total
-
-
 @helper
 def _place(net: Circuit, columns: np.ndarray, f: int, values: np.ndarray) -> tuple[int, int]:
     """Return where factor f's run of values starts in an array over `columns`, and its size."""

@@ -1,0 +1,59 @@
+"""The kinds of member that `CutsetEnsemble` tries, and what each costs.
+
+A cost is a formula in the table's shape, roughly in seconds of one core. It is never a clock
+reading, so that the same data gives the same ensemble on every machine.
+"""
+
+from typing import NamedTuple
+
+from fastpgm._base import Model
+from fastpgm.cutset.network import CutsetNetwork
+from fastpgm.cutset.thin import ThinNetwork
+from fastpgm.cutset.tree import ChowLiuTree
+from fastpgm.ensemble.mixture import Mixture
+
+_ROWS_PER_COMPONENT = 40  # at the least
+
+
+class Recipe(NamedTuple):
+    """One kind of member."""
+
+    estimator: Model
+    cost: float
+    bootstrap: bool = False
+
+
+def budget(n_rows: int, width: int) -> float:
+    """Return the cost allowed at an effort of 1, for a table with `width` indicators."""
+    return min(20 * (n_rows * width / 2e6) ** 0.5 * max(1, width / 100) ** 0.5, 100)
+
+
+def recipes(n_rows: int, width: int) -> list[Recipe]:
+    """Return mixtures of trees and of thin networks, in several sizes, and cutset networks."""
+    cells, pairs = n_rows * width, width**2
+    tree_cost = 4e-4 + 5e-9 * pairs + 4e-10 * cells + 3e-8 * n_rows  # to fit and to score one
+
+    def mixture(part: Model, size: int, rounds: int, cost_of_round: float) -> Recipe:
+        estimator = Mixture(part, size, max_iter=rounds, assignments="sampled")
+        return Recipe(estimator, (rounds + 1) * (size * tree_cost + cost_of_round))
+
+    def sizes(*wanted: int) -> list[int]:
+        return sorted({max(1, min(size, n_rows // _ROWS_PER_COMPONENT)) for size in wanted})
+
+    tree, thin = ChowLiuTree(5.0, shrinkage=40.0), ThinNetwork(1024, shrinkage=20.0)
+    network = CutsetNetwork(
+        alpha=50.0,
+        min_samples_split=max(60, n_rows / 300),
+        max_features=4,
+        prior="parent",
+        shrinkage=5.0,
+    )
+    n_nodes = min(n_rows / 30, 600)
+    return [
+        *(mixture(tree, size, 12, 3e-12 * cells * width) for size in sizes(10, 40)),
+        *(
+            mixture(thin, size, 3, 8e-8 * cells + size * (1e-3 + 2e-8 * pairs))
+            for size in sizes(3, 10, 32)
+        ),
+        Recipe(network, n_nodes * (1e-4 + 3e-8 * pairs) + 1e-10 * cells * width, bootstrap=True),
+    ]
