@@ -240,6 +240,7 @@ def test_empty_ballots():
 
 def test_a_row_number_is_told_from_an_item_that_happens_to_rise():
     assert orders("id,a,b,c\n1,1,2,3\n2,2,1,3\n3,3,1,2") == ["abc", "bac", "bca"]
+    assert orders("row,a,b,c,d\n1,1,,,\n2,,1,,\n3,,,1,\n4,,,,1") == ["a", "b", "c", "d"]
     assert orders("a b c\nb c a\nc a") == ["abc", "bca", "ca"]
 
 

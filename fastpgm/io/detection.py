@@ -63,12 +63,13 @@ class Detector:
         values = self.ranks[:, column]
         return len(values) > 2 and bool(np.all(np.diff(values) > 0) and values[0] >= 0)
 
-    def _fits(self, column: int, others: list[int], most: int) -> bool:
-        """Tell whether a column takes the ranks that the others leave free."""
-        own = self.ranks[:, [column]]
-        clashes = (own == self.ranks[:, others]).any(axis=1)[own[:, 0] > 0]
-        in_range = np.all((own % 1 == 0) & (own <= most))
-        return bool(len(clashes) and in_range and clashes.mean() < 0.25)
+    def _fits(self, column: int, others: list[int], n_unsure: int) -> bool:
+        """Tell whether a column takes the ranks that the others leave to the unsure columns."""
+        own, rest = self.ranks[:, column], self.ranks[:, others]
+        clashes = (own[:, None] == rest).any(axis=1)
+        strays = own > np.count_nonzero(rest > 0, axis=1) + n_unsure
+        misfits = (clashes | strays)[own > 0]
+        return bool(len(misfits) and np.all(own % 1 == 0) and misfits.mean() < 0.25)
 
     def long(self) -> list[Found]:
         """Find a judge, an item and a rank by their names."""
@@ -153,8 +154,11 @@ class Detector:
         spaced = self.layout == "ranks" and not self._holds_ranks(numeric, len(numeric))
         most = np.inf if spaced else len(numeric)
         items = [j for j in numeric if j not in suspects and self._holds_ranks([j], most)]
-        for j in sorted(suspects, key=lambda j: (j in self.about_voter, -j)):  # likeliest first
-            items += [j] * self._fits(j, items, len(numeric))
+        while suspects:  # the likeliest items first
+            j = min(suspects, key=lambda j: (j in self.about_voter, -j))
+            is_key = j == self.columns[0] and words.is_named(self.names[j], words.JUDGE)
+            items += [j] * (not is_key and self._fits(j, items, len(suspects)))
+            suspects.remove(j)
         return sorted(items)
 
     def _as_ranks(self, columns: list[int], question: str) -> Found:
@@ -196,7 +200,7 @@ class Detector:
         # Items' own names may look like questions: then their ranks interlock across the groups.
         for group in groups:
             outside = [j for j in ranked if j not in group.columns]
-            if not outside or not all(self._fits(j, group.columns, len(columns)) for j in outside):
+            if not outside or not all(self._fits(j, group.columns, len(outside)) for j in outside):
                 return groups
         return [self._as_ranks(columns, "")] if ranked and len(columns) > 1 else []
 
