@@ -1,6 +1,7 @@
 """Drawing groups of items: a hierarchy, and the types of voter in an ensemble."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -27,7 +28,7 @@ def hierarchy_canvas(
     if not isinstance(hierarchy, Hierarchy):
         raise TypeError(f"expected a Hierarchy or a RiffleModel; got {type(model).__name__}")
     shares = {} if support is None else dict(support.items())
-    groups = dict(zip(map(id, _subtrees(hierarchy.to_nested())), hierarchy.groups(), strict=True))
+    group_of = cache(_group)
     labels = {item: short(item) for item in hierarchy.items}
     one_to_a_line = len(labels) <= 30 and max(map(len, labels.values())) > 3
 
@@ -35,7 +36,7 @@ def hierarchy_canvas(
         cuts = []
 
         def build(nested: Any, level: int) -> Node:
-            group, node = groups[id(nested)], Node()
+            group, node = group_of(nested), Node()
             if level and group in shares:
                 node.label = f"{shares[group]:.0%}"
                 node.colour = VERMILION if shares[group] < _WEAK else INK
@@ -60,10 +61,8 @@ def hierarchy_canvas(
     return canvas
 
 
-def _subtrees(nested: Any) -> list[Any]:
-    """Return the subtrees in the order of `Hierarchy.groups`."""
-    below = nested if isinstance(nested, tuple) else ()
-    return [nested, *(subtree for child in below for subtree in _subtrees(child))]
+def _group(nested: Any) -> frozenset[Any]:
+    return _group(nested[0]) | _group(nested[1]) if isinstance(nested, tuple) else nested
 
 
 def plot_hierarchy(
