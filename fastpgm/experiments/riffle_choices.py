@@ -7,12 +7,13 @@ for each item already ranked, or a term for the previous item alone.
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 
 from fastpgm._parallel import checkpoint
 from fastpgm.rankings.data import Rankings
 
 CONTEXTS = ("ranked set", "previous item")
-_RIDGE = 1.0
+_RIDGE = 0.1
 
 
 def _choices(ballots: Rankings, context: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -47,6 +48,7 @@ def choice_model_score(train: Rankings, test: Rankings, context: str) -> float:
         slope = (features.T @ (totals * np.exp(log_p) - counts)).ravel() + _RIDGE * theta
         return _RIDGE / 2 * theta @ theta - (counts * log_p).sum(), slope / scale
 
-    theta = minimize(loss, np.zeros(len(scale)), method="TNC", jac=True, tol=1e-4).x / scale
+    with threadpool_limits(1):  # on such small products, BLAS threads only get in the way
+        theta = minimize(loss, np.zeros(len(scale)), method="L-BFGS-B", jac=True).x / scale
     features, ranked, counts = _choices(test, context)
     return float((counts * _log_chances(features, ranked, theta)).sum() / len(test))

@@ -97,11 +97,16 @@ def samples_needed(
     return pd.DataFrame(rows)
 
 
-def refinement_gain(**settings: Any) -> pd.DataFrame:
+def refinement_gain(
+    sizes: Sequence[int] = SIZES, max_refined: int = 10_000, **settings: Any
+) -> pd.DataFrame:
     """Compare the default `RiffleModel` with the paper's method, on Figure 3(a)'s simulation.
 
     Parameters
     ----------
+    sizes : list of int
+    max_refined : int
+        Refinement is not run on larger samples, where it is slow and has nothing left to gain.
     **settings
         Passed to `structure_recovery`.
 
@@ -110,8 +115,9 @@ def refinement_gain(**settings: Any) -> pd.DataFrame:
     DataFrame
         By `method` and `samples`, the full tree's `success_rate`, from `low` to `high`.
     """
-    methods: dict[str, Any] = {"the paper's method": None, "refined (the default)": {}}
-    curves = {name: structure_recovery(method=m, **settings) for name, m in methods.items()}
+    curves = {"the paper's method": structure_recovery(sizes=sizes, **settings)}
+    if fewer := [size for size in sizes if size <= max_refined]:
+        curves["refined (the default)"] = structure_recovery(sizes=fewer, method={}, **settings)
     rates = pd.concat(curves, names=["method"]).reset_index("method")
     return rates[rates["measure"] == "full tree"].drop(columns="measure").reset_index(drop=True)
 
