@@ -88,9 +88,10 @@ def plot_curves(
     series = list(_series(frame, x, by))
     ax = axes_for(ax, 6.4, 4.2)
     legend = []
-    for name, rows, style in series:
+    for i, (name, rows, style) in enumerate(series):
         rows = rows.sort_values(x)
-        (line,) = ax.plot(rows[x], rows[y], markersize=4.5, markevery=len(rows) // 25 + 1, **style)
+        size = 4.5 + min(len(series) - 1 - i, 2) * 1.7  # so that curves that coincide both show
+        (line,) = ax.plot(rows[x], rows[y], ms=size, markevery=len(rows) // 25 + 1, **style)
         if interval:
             low, high = (rows[end].astype(float) for end in interval)
             ax.fill_between(rows[x], low, high, color=style["color"], alpha=0.18, linewidth=0)
