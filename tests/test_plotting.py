@@ -121,6 +121,14 @@ def test_a_deep_network_accounts_for_every_split(max_depth):
     assert 0 < hidden == model.n_or_nodes_ - sum(map(str.isdigit, texts))
 
 
+def test_edges_that_close_a_cycle_are_drawn(monkeypatch):
+    leaf = {"columns": [*"abcde"], "edges": ["ab", "bc", "ac", "cd", "bd"]}
+    monkeypatch.setattr(fastpgm.ChowLiuTree, "_outline", lambda self, depth: leaf)
+    ax = plotting.plot_network(fastpgm.ChowLiuTree().fit(chain(9, 5)))
+    assert sorted(text.get_text() for text in ax.texts) == leaf["columns"]
+    assert len(ax.collections[0].get_segments()) == len(leaf["edges"])
+
+
 def test_support_stands_beside_its_group():
     support = dict(zip(FOODS.groups(), [1, 0.11, 0.22, 0.33, 0.44], strict=True))
     ax = plotting.plot_hierarchy(FOODS, support=support)

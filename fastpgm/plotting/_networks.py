@@ -97,8 +97,8 @@ def _draw_leaf(leaf: Outline, depth: int, size: float) -> tuple[Canvas, bool]:
 
 def _arc(one: Node, other: Node) -> np.ndarray:
     """Return a curve between two boxes, for an edge that closes a cycle."""
-    start, end = (np.add(node.at, (node.body.width / 2, 0)) for node in (one, other))
-    bend = np.array([abs(end[1] - start[1]), abs(end[0] - start[0])]).clip(max=120)
+    start, end = (np.add(node.at, (node.body.width, 0)) for node in (one, other))
+    bend = (30 + np.abs(end - start)[::-1]).clip(max=120)
     along = np.linspace(0, 1, 24)[:, None]
     return start + along * (end - start) + along * (1 - along) * bend
 
