@@ -146,28 +146,43 @@ def _x_log_x(x: float) -> float:
 
 @lean_kernel
 def tile_information(
-    totals: np.ndarray, item: int, first: int, gap: int, known: np.ndarray, information: np.ndarray
+    totals: np.ndarray,
+    item: int,
+    first: int,
+    gap: int,
+    known: np.ndarray,
+    sums: np.ndarray,
+    information: np.ndarray,
 ) -> None:
     """Turn the totals of `count_tile` into ``information[i, j, k]``, in nats.
 
-    `known` lists x log x for whole x, and is empty unless all the weights are whole.
+    `known` lists x log x for whole x, and is empty unless all the weights are whole. `sums` is
+    zeroed scratch, with two tiles per item.
     """
     n = len(information)
-    for i in range(len(totals) // n):
+    for i in range(len(sums)):
+        gain, ahead, everyone = sums[i, 0], sums[i, 1], 0.0
+        for slot in range(i * n, (i + 1) * n):
+            whole = totals[slot, TILE]
+            if whole < len(known):
+                b = np.uint32(np.int32(whole))
+                for lane in range(TILE):
+                    a = np.uint32(np.int32(totals[slot, lane]))
+                    gain[lane] += known[a] + known[np.uint32(b - a)] - known[b]
+            else:
+                of_whole = _x_log_x(whole)
+                for lane in range(TILE):
+                    part = totals[slot, lane]
+                    gain[lane] += _x_log_x(part) + _x_log_x(whole - part) - of_whole
+            for lane in range(TILE):
+                ahead[lane] += totals[slot, lane]
+            everyone += whole
         for lane in range(TILE):
             j, d = first + lane % FIRSTS, gap + lane // FIRSTS
             k = (j + d) % n
             if j >= n or 2 * d > n or (2 * d == n and j > k) or j == item + i or k == item + i:
                 continue
-            gain = ahead = everyone = 0.0
-            for slot in range(i * n, (i + 1) * n):
-                part, whole = totals[slot, lane], totals[slot, TILE]
-                if whole < len(known):
-                    a, b = np.uintp(np.intp(part)), np.uintp(np.intp(whole))
-                    gain += known[a] + known[b - a] - known[b]
-                else:
-                    gain += _x_log_x(part) + _x_log_x(whole - part) - _x_log_x(whole)
-                ahead += part
-                everyone += whole
-            gain -= _x_log_x(ahead) + _x_log_x(everyone - ahead) - _x_log_x(everyone)
-            information[item + i, j, k] = information[item + i, k, j] = gain / everyone
+            apart = _x_log_x(ahead[lane]) + _x_log_x(everyone - ahead[lane]) - _x_log_x(everyone)
+            information[item + i, j, k] = information[item + i, k, j] = (
+                gain[lane] - apart
+            ) / everyone

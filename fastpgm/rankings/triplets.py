@@ -76,7 +76,9 @@ class Triplets:
             totals = np.zeros((n_slots, TILE + 1))
             counters = _aligned_zeros(n_slots, kind), np.zeros(n_slots, kind)
             count_tile(ranks, self.weight, *corner, self.capacity, *counters, totals)
-            tile_information(totals, *corner, self.known, information)
+            tile_information(
+                totals, *corner, self.known, np.zeros((n_slots // n, 2, TILE)), information
+            )
 
         in_blocks(fill, len(corners), 1, self.n_jobs)
         return information
