@@ -128,7 +128,7 @@ class Canvas:
         ax = axes_for(ax, *self.inches)
         if self.lines:
             points, colours = zip(*self.lines, strict=True)
-            ax.add_collection(LineCollection(points, colors=colours, linewidths=0.9, zorder=1))
+            ax.add_collection(LineCollection(points, colors=colours, linewidths=0.9, zorder=2.5))
         for x, y, width, height, colour, tint in self.boxes:
             fill = 1 - tint * (1 - np.array(to_rgb(colour))) if tint else "none"
             shape = f"round,pad=0,rounding_size={min(3, width / 2)}"
