@@ -48,8 +48,8 @@ class CutsetNetwork(Drawn, TableModel):
         What the prior's rows follow. "marginal" is dCSN's: the pair marginals of the whole set,
         with `alpha` divided among the branches. "parent" is the smoothed pair marginals of the
         node above; two branches of a split must then each hold over a quarter of
-        `min_samples_split`. "uniform" is Laplace smoothing. "auto" means "parent", but if `alpha` is
-        given, "marginal" for likelihood splits and "uniform" for entropy splits.
+        `min_samples_split`. "uniform" is Laplace smoothing. "auto" means "parent", but if `alpha`
+        is given, "marginal" for likelihood splits and "uniform" for entropy splits.
     shrinkage : float or "auto", default="auto"
         As in `ChowLiuTree`. "auto" is 2, or 0 if `alpha` is given.
     prune : bool or "auto", default="auto"

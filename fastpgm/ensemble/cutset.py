@@ -11,7 +11,7 @@ from fastpgm.cutset.gaps import has_gaps
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.ensemble.bagging import Bagging
 from fastpgm.ensemble.base import Ensemble
-from fastpgm.ensemble.recipes import Recipe, budget, recipes
+from fastpgm.ensemble.recipes import Recipe, budget, choose_shrinkage, recipes
 from fastpgm.ensemble.stacking import fit_and_score, stacking_weights
 
 _ROUNDS = (0.3, 0.35, 0.35)  # shares of the budget
@@ -99,7 +99,8 @@ class CutsetEnsemble(Ensemble):
         """Spend the budget in rounds, each shared out by the stacking weights so far."""
         n_values = self._encoding.n_values
         shape = np.count_nonzero(weight), len(n_values) if self._encoding.binary else n_values.sum()
-        allowed, kinds = self.effort * budget(*shape), recipes(*shape)
+        allowed = self.effort * budget(*shape)
+        kinds = recipes(*shape, choose_shrinkage(tables[0], weight, valid))
         dearest = max(allowed / 8, min(kind.cost for kind in kinds))
         kinds = [kind for kind in kinds if kind.cost <= dearest]
         members: list[list[Model]] = [[] for _ in kinds]

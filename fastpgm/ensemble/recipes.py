@@ -4,9 +4,12 @@ A cost is a formula in the table's shape, roughly in seconds of one core. It is 
 reading, so that the same data gives the same ensemble on every machine.
 """
 
+import math
 from typing import NamedTuple
 
-from fastpgm._base import Model
+import numpy as np
+
+from fastpgm._base import Data, Model, Rows
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.thin import ThinNetwork
 from fastpgm.cutset.tree import ChowLiuTree
@@ -28,7 +31,19 @@ def budget(n_rows: int, width: int) -> float:
     return min(20 * (n_rows * width / 2e6) ** 0.5 * max(1, width / 100) ** 0.5, 100)
 
 
-def recipes(n_rows: int, width: int) -> list[Recipe]:
+def choose_shrinkage(data: Data, weight: np.ndarray, valid: Rows) -> float:
+    """Return the most smoothing that a single tree bears. Nearly deterministic tables bear little."""
+    scores = {}
+    for shrinkage in 27.0, 9.0, 3.0, 1.0, 0.3:
+        tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)._spawn(data.encoding)
+        tree._fit(data, weight, None, np.random.default_rng(0))
+        scores[shrinkage] = tree._mean_score(valid)
+    return max(
+        value for value, score in scores.items() if score >= 1.005 * max(scores.values()) - 1e-9
+    )
+
+
+def recipes(n_rows: int, width: int, shrinkage: float) -> list[Recipe]:
     """Return mixtures of trees and of thin networks, in several sizes, and cutset networks."""
     cells, pairs = n_rows * width, width**2
     tree_cost = 4e-4 + 5e-9 * pairs + 4e-10 * cells + 3e-8 * n_rows  # to fit and to score one
@@ -40,13 +55,16 @@ def recipes(n_rows: int, width: int) -> list[Recipe]:
     def sizes(*wanted: int) -> list[int]:
         return sorted({max(1, min(size, n_rows // _ROWS_PER_COMPONENT)) for size in wanted})
 
-    tree, thin = ChowLiuTree(5.0, shrinkage=40.0), ThinNetwork(1024, shrinkage=20.0)
+    tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)
+    # The more candidates an arc has, the more the best of them gains by luck.
+    min_gain = max(1, 0.55 * math.log(width))
+    thin = ThinNetwork(1024, alpha=shrinkage / 2, shrinkage=shrinkage, min_gain=min_gain)
     network = CutsetNetwork(
         alpha=50.0,
         min_samples_split=max(60, n_rows / 300),
         max_features=4,
         prior="parent",
-        shrinkage=5.0,
+        shrinkage=shrinkage / 6,
     )
     n_nodes = min(n_rows / 30, 600)
     return [

@@ -8,22 +8,29 @@ from fastpgm.experiments.elections import (
     meath_likelihoods,
     meath_stability,
 )
+from fastpgm.experiments.past_the_slides import default_network, ensemble_accuracy
 from fastpgm.experiments.riffle_simulations import (
     refinement_gain,
     samples_needed,
     simulated_likelihoods,
     structure_recovery,
 )
+from fastpgm.experiments.slides import bagging_curve, network_growth, slides_table
 
 __all__ = [
     "Cells",
+    "bagging_curve",
+    "default_network",
     "election_tree",
+    "ensemble_accuracy",
     "held_out_ballots",
     "meath_blocs",
     "meath_likelihoods",
     "meath_stability",
+    "network_growth",
     "refinement_gain",
     "samples_needed",
     "simulated_likelihoods",
+    "slides_table",
     "structure_recovery",
 ]

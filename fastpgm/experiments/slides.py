@@ -21,11 +21,12 @@ from fastpgm.experiments.cells import Cells, Table
 
 METHODS = ("CNet", "CNetP", "dCSN", "CNet-B", "CNetP-B", "dCSN-B", "MT", "MCNet")
 
-_PRIOR_SHARES = (0.005, 0.02, 0.06, 0.15, 0.4)  # dCSN's alpha, as a share of the rows
-_SPLIT_SIZES = (300, 1000, 3000)
+_PRIOR_SHARES = (0.005, 0.02, 0.06, 0.15, 0.4, 1.0)  # dCSN's alpha, as a share of the rows
+_SPLIT_SIZES = (10_000, 3000, 1000, 300)
 _LAPLACE = (0.1, 1.0, 4.0)
-_COMPONENTS = (3, 10, 30)
-_WIDE = 185  # columns, past which dCSN tries only the square root of them at a node
+_COMPONENTS = (3, 10, 30, 60)
+# Past these numbers of columns, a node tries only the square root of them.
+_WIDE, _WIDE_WHEN_BAGGED = 185, 120
 
 
 def _slides() -> pd.DataFrame:
@@ -59,16 +60,18 @@ def _tuned(method: str, train: np.ndarray, valid: np.ndarray, seed: int) -> tupl
             min_samples_split=_SPLIT_SIZES,
             max_features="sqrt" if train.shape[1] > _WIDE else None,
         )
+    elif method == "CNet":
+        net = CutsetNetwork("entropy", alpha=_LAPLACE, min_samples_split=(*_SPLIT_SIZES, 100, 10))
     else:
-        net = CutsetNetwork(
-            "entropy", alpha=_LAPLACE, min_samples_split=10, prune=method == "CNetP"
-        )
+        net = CutsetNetwork("entropy", alpha=_LAPLACE, min_samples_split=100, prune=True)
     net.set_params(random_state=seed).fit(train, X_val=valid)
     return net, f"alpha={net.alpha_:g}, min_samples_split={net.min_samples_split_:g}"
 
 
 def _bagged(net: Any, n_estimators: int, train: np.ndarray, valid: np.ndarray) -> Bagging:
     member = clone(net).set_params(alpha=net.alpha_, min_samples_split=net.min_samples_split_)
+    if train.shape[1] > _WIDE_WHEN_BAGGED:
+        member.set_params(max_features="sqrt")
     bag = Bagging(member, n_estimators, weighting="likelihood", random_state=net.random_state)
     return bag.fit(train, X_val=valid)
 

@@ -1,0 +1,92 @@
+"""The default table models on the twenty benchmarks, beside published results."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fastpgm.cutset.network import CutsetNetwork
+from fastpgm.cutset.tree import ChowLiuTree
+from fastpgm.datasets import DEBD_NAMES
+from fastpgm.ensemble.cutset import CutsetEnsemble
+from fastpgm.experiments.cells import Cells, Table
+from fastpgm.experiments.slides import load_splits
+
+
+def _ensemble_cell(dataset: str, effort: float, max_rows: int | None, seed: int) -> Table:
+    train, valid, test = load_splits(dataset, max_rows)
+    start = time.perf_counter()
+    model = CutsetEnsemble(effort, random_state=seed).fit(train, X_val=valid)
+    seconds = time.perf_counter() - start
+    return [{"dataset": dataset, "ours": model.score(test), "seconds": seconds}]
+
+
+def ensemble_accuracy(
+    datasets: Sequence[str] = DEBD_NAMES,
+    *,
+    effort: float = 1.0,
+    max_rows: int | None = None,
+    random_state: int = 0,
+    cells: Cells | None = None,
+) -> pd.DataFrame:
+    """Measure `CutsetEnsemble`, fitted on the training split and given the validation split.
+
+    Parameters
+    ----------
+    datasets : list of str, default: all twenty
+    effort : float, default=1.0
+    max_rows : int, optional
+        Use only this many rows of each split.
+    random_state : int, default=0
+    cells : Cells, optional
+
+    Returns
+    -------
+    DataFrame
+        dataset, ours (mean test log-likelihood), seconds (to fit), slides_best, published_best
+        with its method and source, and whether ours matches each at the published precision.
+    """
+    shared = {"effort": effort, "max_rows": max_rows, "seed": random_state}
+    settings = [{"dataset": dataset, **shared} for dataset in datasets]
+    frame = (cells or Cells()).run(_ensemble_cell, settings, "CutsetEnsemble", serial=True)
+    published = pd.read_csv(Path(__file__).with_name("best_published.csv"))
+    frame = frame.merge(published, on="dataset", how="left")
+    for name in "slides", "published":
+        pairs = zip(frame["ours"], frame[f"{name}_best"], strict=True)
+        frame[f"matches_{name}"] = [
+            None if pd.isna(best) else round(ours, 2 if round(best, 2) == best else 3) >= best
+            for ours, best in pairs
+        ]
+    return frame
+
+
+def _default_cell(dataset: str, max_rows: int | None, seed: int) -> Table:
+    train, _, test = load_splits(dataset, max_rows)
+    net = CutsetNetwork(random_state=seed).fit(train)
+    ours, tree = net.score(test), ChowLiuTree().fit(train).score(test)
+    scores = {"network": ours, "tree": tree, "gain": 100 * (1 - ours / tree)}
+    return [{"dataset": dataset, **scores, "or_nodes": net.n_or_nodes_}]
+
+
+def default_network(
+    datasets: Sequence[str] = DEBD_NAMES,
+    *,
+    max_rows: int | None = None,
+    random_state: int = 0,
+    cells: Cells | None = None,
+) -> pd.DataFrame:
+    """Compare ``CutsetNetwork()`` with ``ChowLiuTree()``, both given the training split alone.
+
+    Parameters
+    ----------
+    datasets, max_rows, random_state, cells
+        As in `ensemble_accuracy`.
+
+    Returns
+    -------
+    DataFrame
+        dataset, network and tree (mean test log-likelihoods), gain (per cent), or_nodes.
+    """
+    settings = [{"dataset": d, "max_rows": max_rows, "seed": random_state} for d in datasets]
+    return (cells or Cells()).run(_default_cell, settings, "default network")
