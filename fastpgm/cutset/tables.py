@@ -53,7 +53,7 @@ class Table:
         if names is None or self.names is None:
             if len(self.labels) != n_columns:
                 raise ValueError(
-                    f"X has {len(self.labels)} features, but the model is expecting {n_columns} "
+                    f"X has {len(self.labels)} features, but fastpgm is expecting {n_columns} "
                     "features as input"
                 )
             if self.names is None or set(self.names) != set(range(n_columns)):

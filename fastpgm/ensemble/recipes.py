@@ -32,7 +32,7 @@ def budget(n_rows: int, width: int) -> float:
 
 
 def choose_shrinkage(data: Data, weight: np.ndarray, valid: Rows) -> float:
-    """Return the most smoothing that a single tree bears. Nearly deterministic tables bear little."""
+    """Return the most smoothing that one tree bears: little, if the table is full of rules."""
     scores = {}
     for shrinkage in 27.0, 9.0, 3.0, 1.0, 0.3:
         tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)._spawn(data.encoding)
@@ -44,7 +44,7 @@ def choose_shrinkage(data: Data, weight: np.ndarray, valid: Rows) -> float:
 
 
 def recipes(n_rows: int, width: int, shrinkage: float) -> list[Recipe]:
-    """Return mixtures of trees and of thin networks, in several sizes, and cutset networks."""
+    """Return mixtures of trees and of thin networks, and networks of both kinds to bag."""
     cells, pairs = n_rows * width, width**2
     tree_cost = 4e-4 + 5e-9 * pairs + 4e-10 * cells + 3e-8 * n_rows  # to fit and to score one
 
@@ -55,14 +55,16 @@ def recipes(n_rows: int, width: int, shrinkage: float) -> list[Recipe]:
     def sizes(*wanted: int) -> list[int]:
         return sorted({max(1, min(size, n_rows // _ROWS_PER_COMPONENT)) for size in wanted})
 
+    shrinkage = min(shrinkage, n_rows / 60)
     tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)
     # The more candidates an arc has, the more the best of them gains by luck.
     min_gain = max(1, 0.55 * math.log(width))
     thin = ThinNetwork(1024, alpha=shrinkage / 2, shrinkage=shrinkage, min_gain=min_gain)
+    candidates = 4 if width <= 200 else 1
     network = CutsetNetwork(
-        alpha=50.0,
-        min_samples_split=max(60, n_rows / 300),
-        max_features=4,
+        alpha=min(50, n_rows / 30),
+        min_samples_split=max(min(60, n_rows / 10), n_rows / 300),
+        max_features=candidates,
         prior="parent",
         shrinkage=shrinkage / 6,
     )
@@ -73,5 +75,10 @@ def recipes(n_rows: int, width: int, shrinkage: float) -> list[Recipe]:
             mixture(thin, size, 3, 8e-8 * cells + size * (1e-3 + 2e-8 * pairs))
             for size in sizes(3, 10, 32)
         ),
-        Recipe(network, n_nodes * (1e-4 + 3e-8 * pairs) + 1e-10 * cells * width, bootstrap=True),
+        Recipe(thin, tree_cost + 8e-8 * cells + 1e-3 + 2e-8 * pairs, bootstrap=True),
+        Recipe(
+            network,
+            n_nodes * (1e-4 + 6e-9 * (1 + candidates) * pairs) + 1e-10 * cells * width,
+            bootstrap=True,
+        ),
     ]
