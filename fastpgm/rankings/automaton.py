@@ -11,13 +11,14 @@ from fastpgm.kernels.riffles import best_edges, complete_ballots, count_edges, s
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.factors import Factor, sizes_of
+from fastpgm.rankings.hierarchy import nodes
 
 _CELLS_PER_BLOCK = 2**18
 
 
 def factor_parts(tree: trees.Tree) -> list[tuple[int, ...]]:
     """Return the parts of each node that has a factor, parents first. A lone item has none."""
-    return [parts for parts in map(trees.parts, trees.nodes(tree)) if len(parts) > 1]
+    return [parts for parts in map(trees.parts, nodes(tree)) if len(parts) > 1]
 
 
 class Automaton:

@@ -24,8 +24,8 @@ def _freeze(nested: Any, depth: int = 0) -> Any:
     return _freeze(nested[0], depth + 1), _freeze(nested[1], depth + 1)
 
 
-def _nodes(nested: Any) -> Iterator[Any]:
-    """Yield every subtree, parents first."""
+def nodes(nested: Any) -> Iterator[Any]:
+    """Yield every subtree of nested pairs, parents first."""
     stack = [nested]
     while stack:
         yield (node := stack.pop())
@@ -34,7 +34,7 @@ def _nodes(nested: Any) -> Iterator[Any]:
 
 
 def _leaves(nested: Any) -> list[frozenset[Any]]:
-    return [node for node in _nodes(nested) if isinstance(node, frozenset)]
+    return [node for node in nodes(nested) if isinstance(node, frozenset)]
 
 
 class Hierarchy(Drawn):
@@ -83,7 +83,7 @@ class Hierarchy(Drawn):
 
     def groups(self) -> list[frozenset[Any]]:
         """Return the items under each node: the root first, and parents before children."""
-        return [frozenset().union(*_leaves(node)) for node in _nodes(self._nested)]
+        return [frozenset().union(*_leaves(node)) for node in nodes(self._nested)]
 
     def leaves(self) -> list[frozenset[Any]]:
         """Return the groups that are not split, from left to right."""

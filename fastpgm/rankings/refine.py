@@ -14,6 +14,7 @@ from fastpgm._parallel import checkpoint, progress
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.factors import Prior
+from fastpgm.rankings.hierarchy import nodes
 
 MAX_CHOICES = 500_000  # ballots are thinned to about this many listed items
 MAX_WORK = 6_000_000_000  # choices read in all; counted rather than timed, so that fits repeat
@@ -93,7 +94,7 @@ def _plain(node: _Node) -> trees.Tree:
 
 def _free_moves(climber: _Climber, best: list[_Node], reach: int) -> Iterator[_Node]:
     """Yield the best place for each subtree and each item of ``best[0]``, as that changes."""
-    groups = [trees.span(node) for node in trees.nodes(_plain(best[0]))][1:]
+    groups = [trees.span(node) for node in nodes(_plain(best[0]))][1:]
     for mask in dict.fromkeys([*groups, *trees.parts(best[0].mask)]):
         yield climber.move(best[0], mask, reach)
 
@@ -102,7 +103,7 @@ def _chain_moves(climber: _Climber, best: list[_Node], reach: int, k: int) -> It
     """Yield the k-thin chains that move a leaf of ``best[0]``, or exchange two of its items."""
 
     def current() -> list[int]:
-        return [node for node in trees.nodes(_plain(best[0])) if isinstance(node, int)]
+        return [node for node in nodes(_plain(best[0])) if isinstance(node, int)]
 
     def build(leaves: list[int]) -> _Node:
         return climber.build(trees.chain(leaves))

@@ -1,13 +1,13 @@
 """A hierarchy as the learner holds it: a leaf is a bit mask of items, and a split is a pair."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from fastpgm._checks import require, stored
-from fastpgm.rankings.hierarchy import Hierarchy
+from fastpgm.rankings.hierarchy import Hierarchy, nodes
 
 Tree = Any  # int | tuple[Tree, Tree]
 
@@ -24,15 +24,6 @@ def mask_of(items: Sequence[int] | np.ndarray) -> int:
 def members(mask: int) -> tuple[int, ...]:
     """Return the item numbers of a bit mask."""
     return tuple(item for item in range(mask.bit_length()) if mask >> item & 1)
-
-
-def nodes(tree: Tree) -> Iterator[Tree]:
-    """Yield every subtree, parents first."""
-    stack = [tree]
-    while stack:
-        yield (node := stack.pop())
-        if isinstance(node, tuple):
-            stack += node[::-1]
 
 
 def span(tree: Tree) -> int:
