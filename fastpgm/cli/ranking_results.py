@@ -101,7 +101,7 @@ RESULTS = [
         "Recovering the full tree of Figure 3(a), with and without refinement",
         experiments.refinement_gain,
         _curves,
-        quick=_FEW_TRIALS | {"n_trials": 4},
+        quick=_FEW_TRIALS | {"max_refined": 1000},
     ),
     Result(
         "meath-blocs",
@@ -110,13 +110,13 @@ RESULTS = [
         lambda frame: plotting.plot_hierarchy(
             frame.attrs["hierarchy"], support=frame.attrs["support"]
         ),
-        quick={"n_resamples": 4},
+        quick={"n_resamples": 2},
     ),
     Result(
         "held-out-ballots",
         "Riffle models against a sequential choice model, on held-out ballots",
         experiments.held_out_ballots,
         _held_out,
-        quick={"max_ballots": 500, "n_mixtures": 1},
+        quick={"max_ballots": 300, "n_mixtures": 1},
     ),
 ]
