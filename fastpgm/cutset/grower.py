@@ -177,7 +177,7 @@ class Grower:
         gain = gains(candidates, rough)
         if rough:
             # Rounding can swap two nearly equal edges, so whatever is close is settled in float64.
-            margin = 2 + 1e-4 * abs(node["score"])
+            margin = 6 + 3e-4 * abs(node["score"])
             close = gain > max(gain.max(), 0) - margin
             candidates, gain = candidates[close], gain[close]
             if len(gain) > 1 or (gain < margin).any():

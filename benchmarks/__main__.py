@@ -1,0 +1,83 @@
+"""Measure speed and memory: ``python -m benchmarks [NAME ...]``.
+
+With no names it measures everything, and rewrites the tables of docs/speed.md.
+"""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def seconds(value: float) -> str:
+    return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+
+
+def main() -> None:
+    cache = tempfile.TemporaryDirectory()
+    os.environ.setdefault("NUMBA_CACHE_DIR", cache.name)  # before Numba is imported
+    import joblib
+    import llvmlite.binding
+    import numba
+    import numpy as np
+
+    from benchmarks import rankings, scale, tables
+
+    comparisons, floors = tables.COMPARISONS | rankings.COMPARISONS, tables.FLOORS | rankings.FLOORS
+    known = [*comparisons, "floors", "scale", "waiting"]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
+    asked = parser.parse_args().names
+    if unknown := set(asked) - set(known):
+        parser.error(f"no benchmark is named {', '.join(unknown)}")
+    names = asked or known
+
+    rows, skipped = [], []
+    for name in filter(comparisons.__contains__, names):
+        print(f"measuring {name}", file=sys.stderr)
+        try:
+            job, against, ours, theirs, *scores = comparisons[name]()
+        except ModuleNotFoundError as error:
+            skipped.append(f'{name} needs {error.name}: pip install ".[benchmarks]"')
+            continue
+        ratio = f"**{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}x**"
+        both = "" if scores[0] is None else f"{scores[0]:.3f} / {scores[1]:.3f}"
+        rows.append([job, against, seconds(ours), seconds(theirs), ratio, both])
+    header = ["job", "against", "ours", "theirs", "speed-up", "test log-likelihood, ours / theirs"]
+    parts = {
+        "machine": f"{joblib.cpu_count()} cores ({llvmlite.binding.get_host_cpu_name()}), Python "
+        f"{platform.python_version()}, Numba {numba.__version__}, NumPy {np.__version__}."
+    }
+    if rows:
+        parts["ratios"] = markdown(header, rows)
+    if "floors" in names:
+        rows = [
+            [f.kernel, f.unit, f"{f.ours:.2f} ns", f"{f.floor:.2f} ns", f"{f.ours / f.floor:.1f}"]
+            for f in (measure() for measure in floors.values())
+        ]
+        parts["floors"] = markdown(["kernel", "per", "ours", "floor", "ours / floor"], rows)
+    if "scale" in names:
+        header = ["fit", "rows", "time", "peak memory", "against a tenth of the rows"]
+        parts["scale"] = markdown(header, scale.scale())
+    if "waiting" in names:
+        parts["waiting"] = markdown(["wait", "time"], scale.waiting())
+    print(*parts.values(), *skipped, sep="\n\n")
+
+    if not asked and not skipped:
+        text = PAGE.read_text()
+        for name, table in parts.items():
+            text = re.sub(f"(?s)(<!-- {name} -->\n).*?(\n<!-- end -->)", rf"\g<1>{table}\2", text)
+        PAGE.write_text(text)
+
+
+if __name__ == "__main__":
+    main()

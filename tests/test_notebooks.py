@@ -1,0 +1,24 @@
+"""The notebooks: committed with their outputs, and run here at small size."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTPGM_QUICK", "1")
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(path, as_version=4)
+
+    def has_picture():
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        return any("image/png" in output.get("data", {}) for output in outputs)
+
+    assert has_picture()
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    assert has_picture()
