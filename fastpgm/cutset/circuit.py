@@ -117,7 +117,7 @@ def complete(
     net: Circuit, codes: np.ndarray, rng: np.random.Generator | None, n_jobs: int | None
 ) -> np.ndarray:
     """Return the rows completed by a draw, or without `rng` in the most probable way."""
-    out, seed = np.empty_like(codes), rng and int(rng.integers(2**63))
+    out, seed = np.empty_like(codes), int(rng.integers(2**63)) if rng else None
 
     def fill(block: slice, memory: Memory) -> None:
         rows, task, luck = codes[block], inference.MOST_PROBABLE, _NOTHING

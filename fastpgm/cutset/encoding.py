@@ -37,7 +37,7 @@ class Columns(Encoding):
         check_width(self.n_values)
         self.starts = np.concatenate([[0], np.cumsum(self.n_values)]).astype(np.int32)
         self.binary = bool((self.n_values == 2).all())
-        self.code_type = np.int8 if self.n_values.max() <= 127 else np.int16
+        self.code_type: Any = np.int8 if self.n_values.max() <= 127 else np.int16
         self._zero_one = all(values == [0, 1] for values in categories)
 
     @classmethod

@@ -132,7 +132,7 @@ def as_table(X: Any) -> Table:
             raise ValueError("X has no columns")
     else:
         if np.ma.isMaskedArray(X):
-            X = np.where(np.ma.getmaskarray(X), None, X.data)
+            X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
         elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
             X = np.array(X, object)  # NumPy would turn numbers and NaN into text
         X = check_array(

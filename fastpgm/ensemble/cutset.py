@@ -98,7 +98,8 @@ class CutsetEnsemble(Ensemble):
     ) -> None:
         """Spend the budget in rounds, each shared out by the stacking weights so far."""
         n_values = self._encoding.n_values
-        shape = np.count_nonzero(weight), len(n_values) if self._encoding.binary else n_values.sum()
+        width = len(n_values) if self._encoding.binary else int(n_values.sum())
+        shape = int(np.count_nonzero(weight)), width
         allowed = self.effort * budget(*shape)
         kinds = recipes(*shape, choose_shrinkage(tables[0], weight, valid))
         dearest = max(allowed / 8, min(kind.cost for kind in kinds))

@@ -8,6 +8,7 @@ in leave-one-out log-likelihood, which needs no penalty for the size of a table.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastpgm.kernels.jit import helper, kernel, lean_kernel
 from fastpgm.kernels.simd import LANES, like, load, log, maximum, store
@@ -67,14 +68,14 @@ def _count_family(sample: Sample, v: int, search: Search) -> int:
         search.family[0, c] = 0
     for row in range(len(cell)):
         search.family[0, np.uint32(cell[row])] += sample.weight[row]
-    return np.int64(size)
+    return int64(size)
 
 
 @helper
 def _smooth(sample: Sample, v: int, size: int, strength: float, out: float, search: Search) -> None:
     """Turn the family's counts into probabilities, each with `out` rows of its own left out."""
     counts, probability, folded = search.family[0], search.family[1], search.family[2]
-    k, below, level, p = sample.n_values[v], 0, np.int64(sample.n_values[v]), 0
+    k, below, level, p = sample.n_values[v], 0, int64(sample.n_values[v]), 0
     while True:
         for c in range(level):
             folded[c] = 0
@@ -188,7 +189,7 @@ def _widen(sample: Sample, v: int, u: int, max_cells: int, commit: bool, search:
                 n += 1
         if n == n_old:
             break
-        cells, host = np.int64(sample.n_values[v]), 0
+        cells, host = int64(sample.n_values[v]), 0
         for i in range(n):
             cells *= max(sample.n_values[pending[i]], 2)
             host = i if pending[i] > pending[host] else host
@@ -196,7 +197,7 @@ def _widen(sample: Sample, v: int, u: int, max_cells: int, commit: bool, search:
             return False
         for i in range(n if commit else 0):
             search.scope[v, i] = pending[i]
-        v, n = np.int64(pending[host]), n - 1
+        v, n = int64(pending[host]), n - 1
         pending[host] = pending[n]
     return True
 
@@ -222,7 +223,7 @@ def add_arcs(sample: Sample, search: Search, strength: float, least: float, max_
                 v = w
         if v < 0:
             return True
-        u, effort = np.int64(best[v]), effort + 5 * len(best)
+        u, effort = int64(best[v]), effort + 5 * len(best)
         if _widen(sample, v, u, max_cells, False, search):
             _widen(sample, v, u, max_cells, True, search)
             p = 0

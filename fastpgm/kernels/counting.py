@@ -9,6 +9,7 @@ above the diagonal is valid.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastpgm.kernels.jit import helper, lean_kernel
 from fastpgm.kernels.simd import LANES, byte_popcounts, lane_numbers, like, load, lowest_bit, store
@@ -52,7 +53,7 @@ def select_rows(table: Packed, rows: np.ndarray, column: int, value: int, out: n
         out[n] = row
         bit = table.bits[np.uint64(row), np.uint64(indicator >> 5)] >> (indicator & 31) & 1
         n += np.uint64(bit == wanted)
-    return np.int64(n)
+    return int64(n)
 
 
 @helper
@@ -68,7 +69,7 @@ def list_indicators(bits: np.ndarray, out: np.ndarray) -> int:
     """List a row's set bits in `out`, in order, and return how many."""
     n = 0
     for block in range(len(bits)):
-        left = np.int64(bits[block])
+        left = int64(bits[block])
         while left:
             out[n] = 32 * block + lowest_bit(left)
             left &= left - 1

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastpgm.kernels.counting import Packed, combine, count_pairs, select_rows, value_count
 from fastpgm.kernels.jit import helper, lean_kernel
@@ -120,7 +121,7 @@ def _open(
         table, state.rows[node.start : node.stop], work.words, work.present, work.counts
     )
 
-    split = np.int64(LEAF)
+    split = int64(LEAF)
     if rules.split == PLANNED:
         split = rules.planned_split[node.plan]
     elif node.size >= rules.min_size and cursor.tree_columns >= MIN_COLUMNS:

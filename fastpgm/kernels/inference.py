@@ -8,6 +8,7 @@ parents, and whatever else the later sums brought in. In a tree the scope is jus
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastpgm.kernels.jit import helper, lean_kernel
 
@@ -51,7 +52,7 @@ class Memory(NamedTuple):
 @helper
 def _place(net: Circuit, columns: np.ndarray, f: int, values: np.ndarray) -> tuple[int, int]:
     """Return where factor f's run of values starts in an array over `columns`, and its size."""
-    at, size = 0, np.int64(net.n_values[net.column[f]])
+    at, size = 0, int64(net.n_values[net.column[f]])
     for p in range(columns.shape[1]):
         u = columns[f, p]
         if u < 0:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastpgm.kernels.counting import Packed, combine, count_pairs, select_rows, value_count
 from fastpgm.kernels.jit import helper, lean_kernel
@@ -63,7 +64,7 @@ def score_splits(
     for column in range(len(active)):
         work.active[column] = active[column]
     for index, column in enumerate(candidates):
-        column, k = np.int64(column), table.n_values[column]
+        column, k = int64(column), table.n_values[column]
         branch_weights(table, counts, total, prior, smoothing, column, weights)
         largest = 0
         for value in range(k):
