@@ -4,6 +4,7 @@ Inside the boundary a data set is a matrix of small integer *codes*, with -1 for
 a table's row holds a category number per column, and a ballot holds item numbers, best first.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastpgm._archive import write_model
 from fastpgm._checks import check_number, check_rng, check_weights
+from fastpgm._errors import DataWarning
 
 VALIDATION_SHARE = 0.15
 
@@ -63,15 +65,23 @@ class Data:
 
 
 def hold_out(data: Data, weight: np.ndarray, rng: np.random.Generator) -> tuple[Data, Rows]:
-    """Set rows aside: return the data with their weight at zero, and the rows themselves."""
+    """Set rows aside: return the data without their weight, and the rows themselves.
+
+    A row that the user weighted as many is divided. A bootstrap's copies are not, as they would
+    then validate each other.
+    """
     present = np.flatnonzero(weight)
-    if len(present) < 2:
-        return Data(data.encoding, data.codes, weight), Rows(data.codes[present], weight[present])
-    size = max(1, round(VALIDATION_SHARE * len(present)))
-    aside = np.sort(rng.choice(present, size, replace=False))
-    rest = weight.copy()
-    rest[aside] = 0
-    return Data(data.encoding, data.codes, rest), Rows(data.codes[aside], weight[aside])
+    copies, share = np.maximum(data.weight[present].round(), 1), np.zeros(len(weight))
+    if copies.max() > 1:
+        share[present] = rng.binomial(copies.astype(np.int64), VALIDATION_SHARE) / copies
+    if not 0 < share.sum() < len(present):
+        share[:], size = 0, max(1, round(VALIDATION_SHARE * len(present)))
+        share[rng.choice(present, size, replace=False)] = 1
+    aside = np.flatnonzero(share)
+    taken = np.round(weight * share, 9) if copies.max() > 1 else weight * share  # counts stay whole
+    rest = np.maximum(weight - taken, 0)
+    rows = Rows(data.codes[aside], (weight * share)[aside])
+    return Data(data.encoding, data.codes, rest if rest.any() else weight), rows
 
 
 class Model(DensityMixin, BaseEstimator, ABC):
@@ -104,6 +114,14 @@ class Model(DensityMixin, BaseEstimator, ABC):
         rng = check_rng(self.random_state)
         encoding, codes = self._learn_encoding(X, X_val)
         data = Data(encoding, codes, check_weights(sample_weight, len(codes)))
+        if data.weight.sum() < max(
+            np.count_nonzero(data.weight) / 100, 0 if len(codes) < 2 else 1.001
+        ):
+            message = (
+                f"sample_weight sums to {data.weight.sum():.3g}, so the model is smoothed as if it "
+                "had that few rows. Scale the weights to sum to the number of observations"
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
         valid = None
         if X_val is not None:
             valid_codes = encoding.encode(X_val, **self._reading)
@@ -179,6 +197,7 @@ class Model(DensityMixin, BaseEstimator, ABC):
             Replaced in one step, so that a failure leaves any earlier file whole.
         """
         check_is_fitted(self)
+        self._check_all_params()  # `load` would refuse bad ones
         write_model(self, path)
 
     def __sklearn_is_fitted__(self) -> bool:

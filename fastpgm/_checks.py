@@ -66,6 +66,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise ValueError(
             f"sample_weight must be finite and not negative; row {bad[0]} has {weight[bad[0]]}"
         )
+    if weight.sum() > 1e13:  # counts must stay exact in float64
+        raise ValueError(f"sample_weight sums to {weight.sum():.3g}; the limit is 1e13")
     if not weight.any():
         raise ValueError("sample_weight is zero for every row; at least one must be non-zero")
     return weight

@@ -55,7 +55,9 @@ def to_json(value: Any) -> Any:
     if isinstance(value, np.generic) and value.dtype.kind in "biufUSMm":
         plain = value.astype(np.int64).item() if value.dtype.kind in "Mm" else value.item()
         return ["numpy", [value.dtype.str, to_json(plain)]]
-    if isinstance(value, np.random.Generator | np.random.RandomState):
+    if kind is np.ndarray and value.ndim == 1:
+        return to_json(value.tolist())
+    if kind.__module__.startswith("numpy.random"):
         return None  # fitting has moved it on, so it could not repeat the fit anyway
     if kind.__module__.startswith("fastpgm."):
         if isinstance(value, BaseEstimator):

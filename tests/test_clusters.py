@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from cell_helpers import TracedNetwork, draw, traces
 
-from fastpgm import Bagging, experiments
+from fastpgm import Bagging, CutsetEnsemble, experiments
 from fastpgm.cli import main
 from fastpgm.experiments import Cells
 
@@ -62,6 +62,23 @@ def test_simulation_trials_equal_the_local_ones(client):
         remote = experiments.structure_recovery(**sizes)
     assert tasks_done(client) > before + 1
     pd.testing.assert_frame_equal(remote, local, check_exact=True)
+
+
+def test_cells_of_the_slides_table_equal_the_local_ones(client, real_data):
+    sizes = {"methods": ["dCSN", "CNet-B", "MT"], "n_estimators": 2, "max_rows": 500}
+    local, before = experiments.slides_table(["nltcs"], **sizes), tasks_done(client)
+    with on_dask():
+        remote = experiments.slides_table(["nltcs"], **sizes)
+    assert tasks_done(client) >= before + 3
+    assert remote["ours"].tolist() == local["ours"].tolist()
+
+
+def test_a_cutset_ensemble_equals_the_local_one(client):
+    local, before = CutsetEnsemble(0.05).fit(X), tasks_done(client)
+    with on_dask():
+        remote = CutsetEnsemble(0.05).fit(X)
+    assert tasks_done(client) > before + 1
+    np.testing.assert_array_equal(remote.score_samples(X), local.score_samples(X))
 
 
 def test_reproduce_takes_a_scheduler(client, tmp_path):

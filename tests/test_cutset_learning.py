@@ -12,7 +12,7 @@ from scipy.stats import entropy
 from table_twins import NaiveNetwork, dependent_codes, every_row, with_gaps
 
 from benchmarks import numpy_dcsn
-from fastpgm import ChowLiuTree, CutsetNetwork, datasets, load
+from fastpgm import ChowLiuTree, CutsetNetwork, Mixture, datasets, load
 from fastpgm._base import Data, Rows
 from fastpgm.cutset import gaps
 from fastpgm.cutset.encoding import Columns
@@ -208,3 +208,27 @@ def test_learning_with_gaps_comes_close_to_learning_without():
 def test_defaults_are_safe_where_splits_gain_little(real_data, name):
     train, valid, _ = datasets.load_debd(name)
     assert CutsetNetwork().fit(train).score(valid) > 1.005 * ChowLiuTree().fit(train).score(valid)
+
+
+@pytest.mark.parametrize(
+    "model", [ChowLiuTree(), CutsetNetwork(), Mixture(ChowLiuTree(), 2)], ids=repr
+)
+def test_em_learns_a_column_that_is_nearly_all_missing(model):
+    rng = np.random.default_rng(0)
+    X = (rng.random((10_000, 8)) < 0.5) * 1.0
+    X[:, 7] = np.abs(X[:, 3] - (rng.random(10_000) < 0.1))
+    X[rng.random(10_000) < 0.97, 7] = np.nan
+    seen = np.nanmean(X[X[:, 3] == 1, 7])
+    assert model.fit(X).marginals({3: 1})[7][1] == pytest.approx(seen, abs=0.05)
+
+
+def test_tuning_works_on_a_table_of_counts():
+    train, test = np.split(dependent_codes([2, 3, 2, 2, 3], 8000), 2)
+    rows, counts = np.unique(train, axis=0, return_counts=True)
+    whole, tree = CutsetNetwork().fit(train).score(test), ChowLiuTree().fit(train).score(test)
+    assert CutsetNetwork().fit(rows, sample_weight=counts).score(test) > whole - (whole - tree) / 5
+
+
+def test_defaults_find_nothing_in_many_valued_noise():
+    train, test = np.split(np.random.default_rng(0).integers(20, size=(1300, 6)), [300])
+    assert CutsetNetwork().fit(train).score(test) > -6 * np.log(20) - 0.35

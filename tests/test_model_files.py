@@ -88,6 +88,14 @@ def test_label_types_survive(labels, tmp_path):
     assert loaded.score(table) == tree.score(table)
 
 
+def test_parameters_given_as_arrays_survive(tmp_path):
+    net = fp.CutsetNetwork(alpha=np.logspace(0, 1, 2), random_state=np.random.SeedSequence(0))
+    net.fit(TABLE).save(tmp_path / "model")
+    assert fp.load(tmp_path / "model").alpha == [1, 10]
+    with pytest.raises(ValueError, match="alpha must be"):
+        net.set_params(alpha=-1).save(tmp_path / "model")
+
+
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     path, tree = tmp_path / "model", fp.ChowLiuTree().fit([[0, 1]])
     path.write_text("precious")

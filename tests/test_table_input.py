@@ -14,6 +14,7 @@ from fastpgm import (
     ChowLiuTree,
     CutsetEnsemble,
     CutsetNetwork,
+    DataWarning,
     Mixture,
     Rankings,
     Stacking,
@@ -104,7 +105,7 @@ def test_a_two_valued_column_has_both_values(value):
 
 def test_unknown_categories(survey):
     net, strange = CutsetNetwork().fit(survey), survey.assign(smoker="pipe")
-    message = "column 'smoker' has no category 'pipe'; its categories are 'no', 'yes'"
+    message = r"column 'smoker' has no category 'pipe'.*; its categories are 'no', 'yes'"
     for ask in (
         lambda: net.score(strange),
         lambda: net.marginals({"smoker": "pipe"}),
@@ -130,6 +131,7 @@ def test_a_category_seen_only_in_validation_rows_is_known():
     ("cells", "message"),
     [
         (np.linspace(0, 1, 400), "'odd' looks continuous.*qcut"),
+        ([f"1,{i % 150}" for i in range(400)], "'odd' looks continuous"),
         (np.arange(400), "'odd' looks like an identifier.*Drop it"),
         ([f"id{i}" for i in range(400)], "'odd' looks like an identifier"),
         ([np.inf, 1] * 200, "'odd' holds inf"),
@@ -203,6 +205,59 @@ def test_cross_validation_with_a_rare_category(survey):
     assert np.isfinite(search.fit(declared).best_score_)
     lenient = Bagging(ChowLiuTree(handle_unknown="missing"), 2)
     assert np.isfinite(cross_val_score(lenient, survey, cv=3, error_score="raise")).all()
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize(("dtype", "new"), [(np.int8, 300), (int, 2.5), (bool, 2), (int, "none")])
+def test_a_category_from_validation_rows_keeps_its_value(wrap, dtype, new):
+    train, valid = wrap(np.array([[0], [1]] * 9, dtype)), wrap(np.array([[new]] * 9))
+    tree = ChowLiuTree().fit(train, X_val=valid)
+    assert np.asarray(tree.sample(given={0: new})).item() == new
+
+
+def test_validation_rows_are_checked_too():
+    with pytest.raises(ValueError, match="looks continuous"):
+        ChowLiuTree().fit([[0], [1]], X_val=np.linspace(0, 1, 99)[:, None])
+    with pytest.raises(ValueError, match="as text but not in type"):
+        ChowLiuTree().fit([[0], [1]], X_val=[["1"]])
+    with pytest.raises(ValueError, match="as text but not in type"):
+        ChowLiuTree().fit([[0], [1]]).score([["1"]])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.get_dummies(pd.Series([True, False])),
+        pd.DataFrame({"x": np.array([0.1, 0.2] * 3, np.float32)}),
+        pd.DataFrame({"x": pd.date_range("2020", periods=2, tz="dateutil/Europe/Dublin")}),
+        pd.DataFrame(
+            [[(1, 2), "a"], [(3, 4), "b"]], columns=pd.MultiIndex.from_arrays([["a", "b"], [1, 2]])
+        ),
+    ],
+)
+def test_imputing_a_complete_table_changes_nothing(table):
+    tree = ChowLiuTree().fit(table)
+    pd.testing.assert_frame_equal(tree.impute(table), table)
+    cells = table.to_numpy(object)
+    assert ChowLiuTree().fit(cells).impute(cells).tolist() == cells.tolist()
+
+
+def test_evidence_is_one_value_in_the_columns_precision():
+    tree = ChowLiuTree(handle_unknown="missing").fit(np.array([[0.1], [0.2]] * 3, np.float32))
+    assert tree.marginals({0: 0.1})[0].tolist() == [1, 0]
+    with pytest.raises(TypeError, match="one value for column 0"):
+        tree.marginals({0: [0.1, 0.2]})
+
+
+def test_weights_that_sum_to_one_are_reported():
+    with pytest.warns(DataWarning, match="sums to 1"):
+        ChowLiuTree().fit([[0], [1]] * 5, sample_weight=[0.1] * 10)
+
+
+def test_grid_search_reaches_the_members_of_a_stack(survey):
+    grid = {"estimators__1__alpha": [1e9, 1]}
+    search = GridSearchCV(Stacking([ChowLiuTree(), ChowLiuTree(prior="uniform")]), grid, cv=2)
+    assert len(set(search.fit(survey).cv_results_["mean_test_score"])) == 2
 
 
 def expected_failures(model):

@@ -112,7 +112,7 @@ def backed_off(X, column, parents, n_values, model, left_out):
         alike = (X[:, None, parents[:n]] == X[:, parents[:n]]).all(axis=2)
         same = (alike & (X[:, None, column] == X[:, column])).sum(axis=1) - left_out
         probability = (same + strength * probability) / (alike.sum(axis=1) - left_out + strength)
-        strength = model.shrinkage
+        strength = model.shrinkage * n_values[column] / 2
     return probability
 
 

@@ -1,6 +1,7 @@
 """Finding a column's categories, and refusing columns that have none worth the name."""
 
 import math
+import re
 from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
@@ -13,6 +14,11 @@ from fastpgm.cutset.tables import Column
 MAX_COLUMNS = 10_000
 MAX_CATEGORIES = 1_000  # of one column
 MAX_ALL_CATEGORIES = 10_000  # of all columns together, unless each has two
+OTHER_TYPE = (
+    "which matches a category as text but not in type. Give both tables the same types, as "
+    "read_table(..., as_text=True) does"
+)
+_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d+\s*")
 _FEW = 20  # distinct values, which never make a column an identifier
 
 
@@ -38,7 +44,8 @@ def _check_discrete(label: Hashable, column: Column) -> None:
     # Declaring a Categorical is the user's word that it is discrete, so only plain cases count.
     many, mostly = (5 * _FEW, 0.9) if column.declared else (_FEW, 0.5)
     scattered = len(values) > mostly * len(held)
-    if any(number % 1 for number in numbers) and (
+    written = sum(isinstance(v, str) and bool(_DECIMAL.fullmatch(v)) for v in values) > _FEW
+    if (written or any(number % 1 for number in numbers)) and (
         len(values) > many or (scattered and (len(values) > _FEW or not column.declared))
     ):
         raise ValueError(
@@ -62,6 +69,12 @@ def _in_order(values: list[Any]) -> list[Any]:
 def learn_categories(label: Hashable, column: Column, validation: Column | None) -> list[Any]:
     """Return a column's categories: those declared, in their order, or else those seen, sorted."""
     _check_discrete(label, column)
+    if validation:
+        _check_discrete(label, validation)
+        texts, known = {str(value) for value in column.values}, set(column.values)
+        for value in validation.values:
+            if value not in known and str(value) in texts:
+                raise ValueError(f"in X_val, column {label!r} holds {value!r}, {OTHER_TYPE}")
     values = list(dict.fromkeys(column.values + (validation.values if validation else [])))
     if not values:
         raise ValueError(

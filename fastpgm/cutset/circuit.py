@@ -97,8 +97,8 @@ def marginals(net: Circuit, codes: np.ndarray, n_jobs: int | None) -> np.ndarray
 
 def expected_counts(
     net: Circuit, codes: np.ndarray, weight: np.ndarray, n_jobs: int | None
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the rows' expected counts by cell and by node, and their total log-likelihood."""
+) -> tuple[np.ndarray, float]:
+    """Return the rows' expected counts by cell and then by node, and their total log-likelihood."""
     n_parts = 8  # fixed, so that the order of the sums does not depend on the threads
     sums, totals = np.zeros((n_parts, 1, len(net.log_table) + len(net.split))), np.zeros(n_parts)
 
@@ -109,8 +109,7 @@ def expected_counts(
         totals[part] = (scores * share).sum()
 
     in_blocks(count, n_parts, 1, n_jobs)
-    cells, nodes = np.split(sums.sum(axis=0)[0], [len(net.log_table)])
-    return cells, nodes, float(totals.sum())
+    return sums.sum(axis=0)[0], float(totals.sum())
 
 
 def complete(

@@ -4,7 +4,6 @@ import numpy as np
 
 from fastpgm._base import Data
 from fastpgm._parallel import checkpoint
-from fastpgm.cutset.gaps import has_gaps
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.kernels.clusters import reassign
 from fastpgm.kernels.trees import whole_vectors
@@ -15,9 +14,7 @@ _ROUNDS = 12
 def naive_bayes_clusters(
     data: Data, weight: np.ndarray, n_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return a cluster for each row that has weight. A gap counts as the first category."""
-    if has_gaps(data):
-        data = Data(data.encoding, np.maximum(data.codes, 0), data.weight)
+    """Return a cluster for each row that has weight."""
     packed, rows = PackedSet.of(data), np.flatnonzero(weight > 0)
     width, n = whole_vectors(n_clusters), packed.n_indicators
     marginal = np.diagonal(packed.marginal_prior)[:n, None]

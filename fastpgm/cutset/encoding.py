@@ -8,7 +8,7 @@ import pandas as pd
 
 from fastpgm._base import Encoding
 from fastpgm._checks import brief, require
-from fastpgm.cutset.categories import check_width, learn_categories
+from fastpgm.cutset.categories import OTHER_TYPE, check_width, learn_categories
 from fastpgm.cutset.tables import as_table
 
 
@@ -56,7 +56,18 @@ class Columns(Encoding):
             learn_categories(label, table.column(j), extra.column(j) if extra else None)
             for j, label in enumerate(table.labels)
         ]
-        encoding = cls(table.names, categories, table.dtypes)
+        dtypes = table.dtypes
+        for j, pair in enumerate(zip(table.dtypes, extra.dtypes, strict=True) if extra else ()):
+            # Only X_val has some category, and the training type might not hold it.
+            if pair[0] not in (pair[1], "category", "ordered") and not set(categories[j]) <= {
+                *table.column(j).values,
+                0,
+                1,
+            }:
+                dtypes[j] = "object"
+        if table.names is None and "object" in dtypes:
+            dtypes = ["object"] * len(dtypes)
+        encoding = cls(table.names, categories, dtypes)
         return encoding, encoding.encode(table)
 
     def encode(self, X: Any, lenient: bool = False, ignored: Container[int] = ()) -> np.ndarray:
@@ -73,11 +84,7 @@ class Columns(Encoding):
                 unknown = np.isin(positions, np.flatnonzero(known[:-1] < 0))
                 if unknown.any():  # a categorical may declare more than it holds
                     row = int(unknown.argmax())
-                    raise ValueError(
-                        f"{self._unknown(j, values[positions[row]])} (row {row}). To sum such "
-                        'cells out, pass handle_unknown="missing"; to give them a probability, '
-                        "declare them in a pandas Categorical before fitting"
-                    )
+                    raise ValueError(self._unknown(j, values[positions[row]], f" (row {row})"))
             codes[j] = known[positions]
         return np.ascontiguousarray(codes.T)
 
@@ -90,7 +97,11 @@ class Columns(Encoding):
             raise TypeError(f"given must be a dict from columns to values; got {given!r}")
         for label, value in given.items():
             j = self.find(label)
-            if isinstance(value, Hashable) and value in self.numbers[j]:
+            if not isinstance(value, Hashable):
+                raise TypeError(f"given must have one value for column {label!r}; got {value!r}")
+            if isinstance(value, float) and self.dtypes[j].lower() == "float32":
+                value = float(np.float32(value))
+            if value in self.numbers[j]:
                 codes[0, j] = self.numbers[j][value]
             elif pd.isna(value) is not True and not lenient:
                 raise ValueError(self._unknown(j, value))
@@ -112,24 +123,39 @@ class Columns(Encoding):
             return self.to_frame(codes)
         if self._zero_one and self.dtypes[0] != "object":
             return codes.astype(self.dtypes[0])
-        columns = [np.array(v, self.dtypes[0])[codes[:, j]] for j, v in enumerate(self.categories)]
-        return np.stack(columns, axis=1)
+        labels = (np.fromiter(values, object).astype(self.dtypes[0]) for values in self.categories)
+        return np.stack([values[codes[:, j]] for j, values in enumerate(labels)], axis=1)
 
     def to_frame(self, codes: np.ndarray) -> pd.DataFrame:
         """Return complete codes as a DataFrame with the training columns and types."""
         columns = {}
         for j, dtype in enumerate(self.dtypes):
             values = self.index(j).rename(None)
-            column = pd.Series(pd.Categorical.from_codes(codes[:, j], values, dtype == "ordered"))
-            columns[j] = column if dtype in ("category", "ordered") else column.astype(dtype)
+            if dtype in ("category", "ordered"):
+                columns[j] = pd.Categorical.from_codes(codes[:, j], values, dtype == "ordered")
+            else:  # times keep their zone, which a dtype's name may not
+                timed = isinstance(values, pd.DatetimeIndex) and dtype != "object"
+                labels = values if timed else np.fromiter(self.categories[j], object)
+                columns[j] = (
+                    pd.Series(labels, dtype=None if timed else dtype)
+                    .take(codes[:, j])
+                    .reset_index(drop=True)
+                )
         return pd.DataFrame(columns).set_axis(pd.Index(self.labels), axis=1)
 
     def describe(self) -> dict[str, Any]:
         """Return the constructor's arguments."""
         return {"names": self.names, "categories": self.categories, "dtypes": self.dtypes}
 
-    def _unknown(self, j: int, value: Any) -> str:
-        return (
-            f"column {self.labels[j]!r} has no category {brief([value])}; "
-            f"its categories are {brief(self.categories[j], 30)}"
+    def _unknown(self, j: int, value: Any, place: str = "") -> str:
+        message = (
+            f"column {self.labels[j]!r} has no category {brief([value])}{place}; "
+            f"its categories are {brief(self.categories[j], 30)}. "
+        )
+        if str(value) in map(str, self.categories[j]):
+            return f"{message}This is a value {OTHER_TYPE}"
+        return message + (
+            'To sum such cells out, set handle_unknown="missing" on the model (on the member, in a '
+            "Bagging, Mixture or Stacking). To give them a probability, declare them in a pandas "
+            "Categorical before fitting"
         )

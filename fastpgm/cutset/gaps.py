@@ -1,17 +1,21 @@
 """Learning from tables with missing cells, by EM."""
 
+from itertools import pairwise
+
 import numpy as np
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+from scipy.special import xlogy
 
 from fastpgm._base import Data, Rows
 from fastpgm._parallel import progress
 from fastpgm.cutset import circuit
-from fastpgm.cutset.grower import Grower, Grown, Settings
+from fastpgm.cutset.encoding import Columns
+from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.kernels.inference import Circuit
 
-_TREE_ROUNDS = 8
-_MAX_EXACT_ROUNDS = 30
-_TOLERANCE = 1e-4  # nats per row
+_MAX_CYCLES = 15
+_TOLERANCE = 1e-4  # nats for each cell seen of the column that is seen least
 
 
 def has_gaps(data: Data) -> bool:
@@ -28,20 +32,39 @@ def filled(net: Circuit, rows: Rows, rng: np.random.Generator, n_jobs: int | Non
     return Rows(codes, rows.weight)
 
 
-def first_guess(data: Data, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> Circuit:
-    """Fit a Chow-Liu tree by stochastic EM, starting from each column's own observed cells."""
-    codes = rows.codes.copy()
-    incomplete = np.flatnonzero(codes.min(axis=0) < 0)
-    for j in incomplete:
-        gaps = codes[:, j] < 0
-        seen = np.bincount(codes[~gaps, j], rows.weight[~gaps], data.encoding.n_values[j]) + 1e-3
-        codes[gaps, j] = rng.choice(len(seen), gaps.sum(), p=seen / seen.sum())
-    for rounds_left in reversed(range(_TREE_ROUNDS if len(incomplete) else 1)):
-        packed = PackedSet(data.encoding, codes, rows.weight)
-        tree = Grower(packed, rows.weight, Settings(1.0, "uniform", 0.0)).run().circuit
-        if rounds_left:
-            codes = filled(tree, rows, rng, n_jobs).codes
-    return tree
+def first_guess(columns: Columns, rows: Rows, n_jobs: int | None) -> Circuit:
+    """Fit a tree to the pairs of cells that are seen together, and polish it.
+
+    Starting from filled-in rows instead would hide the links of a column that is mostly missing.
+    """
+    starts, n = columns.starts, columns.starts[-1]
+    counts = PackedSet(columns, *rows, binary=False).pair_counts()[:n, :n]
+    counts = np.triu(counts) + np.triu(counts, 1).T
+
+    def by_column(cells: np.ndarray, axis: int) -> np.ndarray:
+        return np.add.reduceat(cells, starts[:-1], axis)
+
+    margins = by_column(counts, 1)
+    sizes, singles = by_column(margins, 0), by_column(xlogy(margins, margins), 0)
+    gain = (
+        by_column(by_column(xlogy(counts, counts), 1), 0)
+        + xlogy(sizes, sizes)
+        - singles
+        - singles.T
+    )
+    edges = minimum_spanning_tree(np.triu(gain.max() + 1 - gain, 1))  # zero would mean no edge
+    order, parent = breadth_first_order(edges, 0, directed=False)
+    parents = np.maximum(parent[order, None], -1)
+    spans = [slice(*pair) for pair in pairwise(starts)]
+    seen = [counts.diagonal()[spans[0]]]
+    seen += [counts[spans[parent[v]], spans[v]].ravel() for v in order[1:]]
+    pseudo = np.concatenate([np.full(len(cells), 1 / len(cells)) for cells in seen])
+    leaf, zero = np.full(1, -1, np.int32), np.zeros(1, np.int64)
+    tree = Circuit(
+        columns.n_values, leaf, leaf, np.zeros(1), zero, zero, order, parents, parents, pseudo
+    )
+    tree = tree._replace(log_table=_log_shares(np.concatenate(seen) + pseudo, run_starts(tree)))
+    return polish(Grown(tree, pseudo), rows, n_jobs)[0] if rows.codes.min() < 0 else tree
 
 
 def run_starts(net: Circuit) -> np.ndarray:
@@ -65,20 +88,41 @@ def _log_shares(mass: np.ndarray, starts: np.ndarray) -> np.ndarray:
 def polish(grown: Grown, rows: Rows, n_jobs: int | None) -> tuple[Circuit, list[float]]:
     """Refit a network's probabilities by exact EM, with the smoothing that its learner used.
 
-    Also returns the penalised log-likelihood before each round, which never falls.
+    EM crawls where much is missing, so each two steps are extrapolated (SQUAREM, of Varadhan and
+    Roland) whenever that helps. Also returns the penalised log-likelihoods, which never fall.
     """
-    net, objective = grown.circuit, []
-    runs, branches, branch_pseudo = run_starts(net), branch_starts(net), np.exp(net.log_weight)
-    with progress("EM", _MAX_EXACT_ROUNDS) as bar:
-        for _ in range(_MAX_EXACT_ROUNDS):
-            cells, nodes, total = circuit.expected_counts(net, rows.codes, rows.weight, n_jobs)
-            penalty = (grown.pseudo * net.log_table).sum() + (branch_pseudo * net.log_weight).sum()
-            objective.append(total + penalty)
-            net = net._replace(
-                log_table=_log_shares(cells + grown.pseudo, runs),
-                log_weight=_log_shares(nodes + branch_pseudo, branches),
-            )
+    net, n_cells = grown.circuit, len(grown.pseudo)
+    starts = np.append(run_starts(net), n_cells + branch_starts(net))
+    pseudo = np.append(grown.pseudo, np.exp(net.log_weight))
+
+    def network(logs: np.ndarray) -> Circuit:
+        return net._replace(log_table=logs[:n_cells], log_weight=logs[n_cells:])
+
+    def step(logs: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the next parameters, and the objective at these."""
+        counts, total = circuit.expected_counts(network(logs), *rows, n_jobs)
+        return _log_shares(counts + pseudo, starts), total + (pseudo * logs).sum()
+
+    least_seen = min(rows.weight[cells >= 0].sum() for cells in rows.codes.T)
+    logs, objective = np.append(net.log_table, net.log_weight), []
+    with progress("EM", _MAX_CYCLES) as bar:
+        for _ in range(_MAX_CYCLES):
+            once, before = step(logs)
+            twice, after = step(once)
+            objective += [before, after]
+            # Square roots of probabilities stay valid however far they are extrapolated.
+            a, b, c = (np.exp(each / 2) for each in (logs, once, twice))
+            move, bend = b - a, c - 2 * b + a
+            reach, logs = np.sqrt((move**2).sum() / max((bend**2).sum(), 1e-300)), twice
+            while reach > 1.5:
+                leap = (a + 2 * reach * move + reach**2 * bend) ** 2
+                landed, value = step(_log_shares(leap + 1e-300, starts))
+                if value >= after:
+                    logs = landed
+                    objective.append(value)
+                    break
+                reach /= 4
             bar.update()
-            if len(objective) > 1 and objective[-1] - objective[-2] < _TOLERANCE * nodes[0]:
+            if objective[-1] - before < _TOLERANCE * max(least_seen, 1):
                 break
-    return net, objective
+    return network(logs), objective

@@ -48,8 +48,13 @@ class TableModel(TableQueries):
         """Learn again, keeping whatever a mixture's M step keeps."""
         return self._learn(data, weight, None, rng)
 
-    def _filled(self, net: Circuit, rows: Rows, rng: np.random.Generator) -> Data:
-        return Data(self._encoding, *gaps.filled(net, rows, rng, self.n_jobs), {"filled": True})
+    def _filled(
+        self, net: Circuit, data: Data, weight: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Data, np.ndarray]:
+        """Return the rows that have weight, with their gaps drawn from `net`, and that weight."""
+        used = weight > 0
+        rows = gaps.filled(net, Rows(data.codes[used], data.weight[used]), rng, self.n_jobs)
+        return Data(self._encoding, *rows, {"filled": True}), weight[used]
 
     def _fit(
         self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
@@ -59,10 +64,10 @@ class TableModel(TableQueries):
             self._circuit = self._learn(data, weight, valid, rng).circuit
             return
         rows = Rows(data.codes[weight > 0], weight[weight > 0])
-        net = gaps.first_guess(data, rows, rng, self.n_jobs)
+        net = gaps.first_guess(self._encoding, rows, self.n_jobs)
         for _ in range(_STRUCTURE_ROUNDS):
             checks = gaps.filled(net, valid, rng, self.n_jobs) if valid and valid_gaps else valid
-            grown = self._learn(self._filled(net, rows, rng), rows.weight, checks, rng)
+            grown = self._learn(*self._filled(net, data, weight, rng), checks, rng)
             net = grown.circuit
         self._circuit = gaps.polish(grown, rows, self.n_jobs)[0] if gaps.has_gaps(data) else net
 
@@ -75,15 +80,16 @@ class TableModel(TableQueries):
         self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
     ) -> None:
         if gaps.has_gaps(data):
-            data = self._filled(
-                self._circuit, Rows(data.codes[weight > 0], weight[weight > 0]), rng
-            )
-            weight = data.weight
+            data, weight = self._filled(self._circuit, data, weight, rng)
         self._circuit = self._relearn(data, weight, rng).circuit
 
     def _clusters(
         self, data: Data, weight: np.ndarray, n_clusters: int, rng: np.random.Generator
     ) -> np.ndarray:
+        if gaps.has_gaps(data):
+            rows = Rows(data.codes, data.weight)
+            tree = gaps.first_guess(data.encoding, rows, self.n_jobs)
+            data = Data(data.encoding, *gaps.filled(tree, rows, rng, self.n_jobs))
         return naive_bayes_clusters(data, weight, n_clusters, rng)
 
     def _log_evidence(self, codes: np.ndarray) -> np.ndarray:

@@ -6,16 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from fastpgm._base import Data, Rows, hold_out
-from fastpgm._checks import check_choice, check_number, require, stored
+from fastpgm._checks import check_choice, check_number, stored
 from fastpgm._display import Drawn
 from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
 from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.cutset.tree import AUTO_SHRINKAGE
 
-_AUTO_ALPHAS = (100.0, 10.0, 1000.0)  # the first chooses the splits, and the others follow them
+# The first alpha chooses the splits, and every later trial follows them.
+_AUTO_ALPHAS = (100.0, 10.0, 1000.0)
+_MORE_SHRINKAGE = (20.0, 200.0)
 _AUTO_PAIRS = 2e6  # candidates times indicators squared, which bounds the cost of one node
 
 
@@ -51,7 +54,7 @@ class CutsetNetwork(Drawn, TableModel):
         `min_samples_split`. "uniform" is Laplace smoothing. "auto" means "parent", but if `alpha`
         is given, "marginal" for likelihood splits and "uniform" for entropy splits.
     shrinkage : float or "auto", default="auto"
-        As in `ChowLiuTree`. "auto" is 2, or 0 if `alpha` is given.
+        As in `ChowLiuTree`. "auto" chooses on validation rows, or is 0 if `alpha` is given.
     prune : bool or "auto", default="auto"
         Whether a subtree becomes one tree unless it does better on validation rows [2]_.
         "auto" means yes, unless `alpha` is given.
@@ -64,7 +67,7 @@ class CutsetNetwork(Drawn, TableModel):
     Attributes
     ----------
     n_or_nodes_ : int
-    alpha_, min_samples_split_ : float
+    alpha_, min_samples_split_, shrinkage_ : float
         The values used.
 
     References
@@ -112,6 +115,7 @@ class CutsetNetwork(Drawn, TableModel):
     @property
     def n_or_nodes_(self) -> int:
         """The number of nodes that split on a column."""
+        check_is_fitted(self)
         return int(np.count_nonzero(self._circuit.split >= 0))
 
     def _check_params(self) -> None:
@@ -172,7 +176,10 @@ class CutsetNetwork(Drawn, TableModel):
                 rest, valid = hold_out(data, weight, rng)
                 share = rest.weight
             checks, best, same = PackedSet(self._encoding, *valid), -np.inf, None
-            for trial in [replace(settings, alpha=alpha) for alpha in alphas]:
+            trials = [replace(settings, alpha=alpha) for alpha in alphas]
+            if self._auto and self.shrinkage == "auto":
+                trials += [replace(settings, shrinkage=value) for value in _MORE_SHRINKAGE]
+            for trial in trials:
                 grown = Grower(
                     PackedSet.of(rest),
                     share,
@@ -188,6 +195,7 @@ class CutsetNetwork(Drawn, TableModel):
                     if score > best:
                         best, plan, settings = score, cut, replace(trial, min_size=size)
         self.alpha_, self.min_samples_split_ = float(settings.alpha), float(settings.min_size)
+        self.shrinkage_ = settings.shrinkage
         keep = "filled" in data.cache
         return Grower(
             packed, weight, settings, plan=plan, keep_pseudo=keep, seed=seed, n_jobs=self.n_jobs
@@ -196,12 +204,13 @@ class CutsetNetwork(Drawn, TableModel):
     def _relearn(self, data: Data, weight: np.ndarray, rng: np.random.Generator) -> Grown:
         packed, plan = PackedSet.of(data), Plan(self._circuit.split, self._circuit.child)
         settings = self._settings(packed, self.alpha_, self.min_samples_split_)
-        return Grower(packed, weight, settings, plan=plan).run()
+        return Grower(packed, weight, replace(settings, shrinkage=self.shrinkage_), plan=plan).run()
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return {**super()._arrays(), "chosen": np.array([self.alpha_, self.min_samples_split_])}
+        chosen = np.array([self.alpha_, self.min_samples_split_, self.shrinkage_])
+        return {**super()._arrays(), "chosen": chosen}
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         super()._restore(arrays)
-        self.alpha_, self.min_samples_split_ = stored(arrays, "chosen", np.float64, 2).tolist()
-        require(self.alpha_ > 0, "alpha is not positive")
+        chosen = stored(arrays, "chosen", np.float64, 3).tolist()
+        self.alpha_, self.min_samples_split_, self.shrinkage_ = chosen

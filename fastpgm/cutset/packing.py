@@ -16,15 +16,21 @@ _PAIRS_PER_CALL = 2e11  # rows times indicators squared: a fraction of a second 
 
 
 class PackedSet:
-    """The bits of a table without gaps, its priors, and each thread's workspace for it."""
+    """A table's bits, its priors, and each thread's workspace for it.
 
-    def __init__(self, columns: Columns, codes: np.ndarray, weight: np.ndarray) -> None:
+    The table has no gaps, except to count pairs with `binary` turned off.
+    """
+
+    def __init__(
+        self, columns: Columns, codes: np.ndarray, weight: np.ndarray, binary: bool = True
+    ) -> None:
         self.columns, self.codes, self.weight = columns, codes, weight
-        first = np.arange(codes.shape[1], dtype=np.int32) if columns.binary else columns.starts[:-1]
-        self.n_indicators = codes.shape[1] if columns.binary else int(columns.starts[-1])
+        binary = binary and columns.binary
+        first = np.arange(codes.shape[1], dtype=np.int32) if binary else columns.starts[:-1]
+        self.n_indicators = codes.shape[1] if binary else int(columns.starts[-1])
         bits = np.zeros((len(codes), -(-self.n_indicators // 32)), np.uint32)
-        pack(codes, first, columns.binary, bits)
-        self.table = Packed(bits, weight, False, columns.binary, columns.n_values, first)
+        pack(codes, first, binary, bits)
+        self.table = Packed(bits, weight, False, binary, columns.n_values, first)
         self._local = threading.local()
 
     @classmethod
@@ -79,12 +85,17 @@ class PackedSet:
     @cached_property
     def marginal_prior(self) -> np.ndarray:
         """The pair marginals of the whole set, smoothed by one uniform row."""
+        prior, scale = self.pair_counts(), 1 / (self.weight.sum() + 1)
+        combine(scale, self.uniform_prior, scale, prior, prior)
+        return prior
+
+    def pair_counts(self) -> np.ndarray:
+        """Return the pair matrix of the whole set."""
         table, rows = self.select(self.weight)
-        prior, work = pair_matrices(len(self.uniform_prior)), self.work
-        scale, step = 1 / (self.weight.sum() + 1), int(_PAIRS_PER_CALL / len(prior) ** 2)
-        combine(scale, self.uniform_prior, 0.0, prior, prior)
+        work = self.work
+        counts, step = pair_matrices(len(work.counts)), int(_PAIRS_PER_CALL / len(work.counts) ** 2)
         for start in range(0, len(rows), step):
             checkpoint()
             count_pairs(table, rows[start : start + step], work.words, work.present, work.counts)
-            combine(scale, work.counts, 1.0, prior, prior)
-        return prior
+            combine(1.0, work.counts, 1.0, counts, counts)
+        return counts

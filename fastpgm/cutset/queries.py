@@ -127,5 +127,6 @@ class TableQueries(Model):
         if not isinstance(X, pd.DataFrame):
             return np.asarray(columns.decode(codes))
         frame = columns.to_frame(codes).set_axis(X.index)
-        by_name = set(X.columns) == set(columns.labels)
-        return (frame[X.columns] if by_name else frame).set_axis(X.columns, axis=1)
+        if set(X.columns) == set(columns.labels):
+            frame = frame.iloc[:, [columns.position[label] for label in X.columns]]
+        return frame.set_axis(X.columns, axis=1)

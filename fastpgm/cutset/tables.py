@@ -128,6 +128,8 @@ def as_table(X: Any) -> Table:
         if X.columns.has_duplicates:
             repeated = X.columns[X.columns.duplicated()]
             raise ValueError(f"columns match by name, but {brief(repeated)} is repeated")
+        if X.columns.to_flat_index().hasnans:
+            raise ValueError("columns match by name, but one of the names is missing")
         if not X.shape[1]:
             raise ValueError("X has no columns")
     else:

@@ -64,7 +64,7 @@ class ThinNetwork(TableModel):
     alpha : float
         Rows that pull each marginal toward that of the whole training set.
     shrinkage : float
-        Rows that pull each conditional toward the one with a parent fewer.
+        Rows, for each two categories, that pull a conditional toward the one with a parent fewer.
     min_gain : float
         The leave-one-out log-likelihood that an arc must add.
     """

@@ -26,8 +26,9 @@ class ChowLiuTree(Drawn, TableModel):
         What those rows follow: the pair marginals of the whole training set, or the uniform
         distribution (Laplace smoothing; the choice when `alpha` is "auto").
     shrinkage : float or "auto", default="auto"
-        Rows added to each conditional distribution that follow the column's own marginal, which
-        pulls weak edges toward independence. It is 2 when `alpha` is "auto".
+        Rows added to each conditional distribution, for each two categories of its column. They
+        follow the column's own marginal, and so pull weak edges toward independence. It is 2 when
+        `alpha` is "auto".
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0

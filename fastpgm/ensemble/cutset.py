@@ -101,7 +101,7 @@ class CutsetEnsemble(Ensemble):
         width = len(n_values) if self._encoding.binary else int(n_values.sum())
         shape = int(np.count_nonzero(weight)), width
         allowed = self.effort * budget(*shape)
-        kinds = recipes(*shape, choose_shrinkage(tables[0], weight, valid))
+        kinds = recipes(*shape, float(weight.sum()), choose_shrinkage(tables[0], weight, valid))
         dearest = max(allowed / 8, min(kind.cost for kind in kinds))
         kinds = [kind for kind in kinds if kind.cost <= dearest]
         members: list[list[Model]] = [[] for _ in kinds]

@@ -43,7 +43,7 @@ def choose_shrinkage(data: Data, weight: np.ndarray, valid: Rows) -> float:
     )
 
 
-def recipes(n_rows: int, width: int, shrinkage: float) -> list[Recipe]:
+def recipes(n_rows: int, width: int, total_weight: float, shrinkage: float) -> list[Recipe]:
     """Return mixtures of trees and of thin networks, and networks of both kinds to bag."""
     cells, pairs = n_rows * width, width**2
     tree_cost = 4e-4 + 5e-9 * pairs + 4e-10 * cells + 3e-8 * n_rows  # to fit and to score one
@@ -55,15 +55,15 @@ def recipes(n_rows: int, width: int, shrinkage: float) -> list[Recipe]:
     def sizes(*wanted: int) -> list[int]:
         return sorted({max(1, min(size, n_rows // _ROWS_PER_COMPONENT)) for size in wanted})
 
-    shrinkage = min(shrinkage, n_rows / 60)
+    shrinkage = min(shrinkage, total_weight / 60)
     tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)
     # The more candidates an arc has, the more the best of them gains by luck.
     min_gain = max(1, 0.55 * math.log(width))
     thin = ThinNetwork(1024, alpha=shrinkage / 2, shrinkage=shrinkage, min_gain=min_gain)
     candidates = 4 if width <= 200 else 1
     network = CutsetNetwork(
-        alpha=min(50, n_rows / 30),
-        min_samples_split=max(min(60, n_rows / 10), n_rows / 300),
+        alpha=min(50, total_weight / 30),
+        min_samples_split=max(min(60, total_weight / 10), total_weight / 300),
         max_features=candidates,
         prior="parent",
         shrinkage=shrinkage / 6,

@@ -1,7 +1,7 @@
 """Stacking, for either family."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -78,12 +78,37 @@ class Stacking(Ensemble):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; a member's are named as in ``estimators__0__alpha``."""
+        params = super().get_params(deep)
+        for index, member in enumerate(self._listed if deep else ()):
+            if isinstance(member, Model):
+                params |= {f"estimators__{index}__{k}": v for k, v in member.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, by the names of `get_params`."""
+        nested = {
+            name: params.pop(name) for name in list(params) if name.startswith("estimators__")
+        }
+        super().set_params(**params)
+        for name, value in nested.items():
+            check_choice("a member's parameter", name, list(self.get_params()))
+            _, index, key = name.split("__", 2)
+            self.estimators[int(index)].set_params(**{key: value})
+        return self
+
     @property
-    def _template(self) -> Model:
-        return next(iter(self.estimators), None) if np.iterable(self.estimators) else None  # type: ignore[return-value]
+    def _listed(self) -> Sequence[Any]:
+        """The estimators, or none while the parameter is bad: that is for `fit` to report."""
+        return self.estimators if isinstance(self.estimators, Sequence) else ()
+
+    @property
+    def _template(self) -> Any:
+        return next(iter(self._listed), None)
 
     def _check_params(self) -> None:
-        if not isinstance(self.estimators, Sequence) or not self.estimators:
+        if not self._listed:
             raise ValueError(f"estimators must be a list of models; got {self.estimators!r}")
         for index, estimator in enumerate(self.estimators):
             check_model(f"estimators[{index}]", estimator)

@@ -203,7 +203,9 @@ def _widen(sample: Sample, v: int, u: int, max_cells: int, commit: bool, search:
 
 
 @kernel
-def add_arcs(sample: Sample, search: Search, strength: float, least: float, max_cells: int) -> bool:
+def add_arcs(
+    sample: Sample, search: Search, shrinkage: float, least: float, max_cells: int
+) -> bool:
     """Add arcs that gain more than `least`, for a fraction of a second. Tell whether done."""
     gain, best, effort = search.gain, search.best, 0
     while effort < 1e8:
@@ -213,7 +215,7 @@ def add_arcs(sample: Sample, search: Search, strength: float, least: float, max_
                 if best[w] == -2:
                     if effort > 1e8:
                         return False
-                    _rate_candidates(sample, w, strength, search)
+                    _rate_candidates(sample, w, shrinkage * sample.n_values[w] / 2, search)
                     effort += len(sample.indicators) + 10 * len(search.cell) + 100 * w
                 best[w], top = -1, least
                 for u in range(w):
@@ -237,12 +239,13 @@ def add_arcs(sample: Sample, search: Search, strength: float, least: float, max_
 
 @kernel
 def fill_tables(
-    sample: Sample, search: Search, strength: float, table: np.ndarray, pseudo: np.ndarray
+    sample: Sample, search: Search, shrinkage: float, table: np.ndarray, pseudo: np.ndarray
 ) -> None:
     """Write each column's probabilities, and the pseudo-counts within them, one after another."""
     at = 0
     for v in range(len(sample.codes)):
         size, k = _count_family(sample, v, search), sample.n_values[v]
+        strength = shrinkage * k / 2
         _smooth(sample, v, size, strength, 0.0, search)
         for start in range(0, size, k):
             total = 0.0

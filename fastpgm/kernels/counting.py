@@ -30,7 +30,7 @@ class Packed(NamedTuple):
 
 @lean_kernel
 def pack(codes: np.ndarray, first: np.ndarray, binary: bool, bits: np.ndarray) -> None:
-    """Set the indicator bits of complete rows. `bits` starts at zero."""
+    """Set the rows' indicators in `bits`, which starts at zero. `binary` allows no gaps."""
     for row in range(len(codes)):
         if binary:
             for block in range(bits.shape[1]):
@@ -40,8 +40,9 @@ def pack(codes: np.ndarray, first: np.ndarray, binary: bool, bits: np.ndarray) -
                 bits[row, block] = word
         else:
             for column in range(codes.shape[1]):
-                indicator = first[column] + codes[row, column]
-                bits[row, indicator >> 5] |= 1 << (indicator & 31)
+                if codes[row, column] >= 0:
+                    indicator = first[column] + codes[row, column]
+                    bits[row, indicator >> 5] |= 1 << (indicator & 31)
 
 
 @helper

@@ -161,12 +161,12 @@ def estimate(
 ) -> int:
     """Fill the tables of a spanned tree of `n` columns, and return the number of cells.
 
-    Each conditional distribution gains `shrinkage` rows that follow the column's own marginal.
+    For each two values of a column, its conditionals gain `shrinkage` rows of its own marginal.
     """
     seen, pseudo, log_table = work.seen, work.pseudo, work.log_table
     n_cells = edge_cells(table, counts, total, work, n, seen)
     edge_cells(table, prior, 1.0, work, n, pseudo)
-    at, pull = np.uint64(0), shrinkage / (total + alpha)
+    at, pull = np.uint64(0), shrinkage / 2 / (total + alpha)
     for step in range(n):
         v, u = work.order[step], work.parent[step]
         k = np.uint64(table.n_values[v])
@@ -179,7 +179,7 @@ def estimate(
                     value = np.int64(cell - at)
                     marginal = value_count(table, counts, total, v, value)
                     marginal += alpha * value_count(table, prior, 1.0, v, value)
-                    pseudo[cell] += pull * max(marginal, 0.0)
+                    pseudo[cell] += pull * k * max(marginal, 0.0)
                 mass += seen[cell] + pseudo[cell]
             for cell in range(at, at + k):
                 log_table[cell] = (seen[cell] + pseudo[cell]) / mass
