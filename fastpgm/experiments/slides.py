@@ -3,30 +3,18 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
-from sklearn.base import clone
 
-from fastpgm._base import Model
 from fastpgm._checks import check_choice
 from fastpgm.cutset.network import CutsetNetwork
-from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.datasets import load_debd
-from fastpgm.ensemble.bagging import Bagging
-from fastpgm.ensemble.mixture import Mixture
 from fastpgm.experiments.cells import Cells, Table
+from fastpgm.experiments.slides_methods import bagged, describe, tuned
 
 METHODS = ("CNet", "CNetP", "dCSN", "CNet-B", "CNetP-B", "dCSN-B", "MT", "MCNet")
-
-_PRIOR_SHARES = (0.005, 0.02, 0.06, 0.15, 0.4, 1.0)  # dCSN's alpha, as a share of the rows
-_SPLIT_SIZES = (10_000, 3000, 1000, 300)
-_LAPLACE = (0.1, 1.0, 4.0)
-_COMPONENTS = (3, 10, 30, 60)
-# Past these numbers of columns, a node tries only the square root of them.
-_WIDE, _WIDE_WHEN_BAGGED = 185, 120
 
 
 def _slides() -> pd.DataFrame:
@@ -38,65 +26,27 @@ def load_splits(dataset: str, max_rows: int | None) -> list[np.ndarray]:
     return [split[:max_rows] for split in load_debd(dataset)]
 
 
-def _tuned(method: str, train: np.ndarray, valid: np.ndarray, seed: int) -> tuple[Model, str]:
-    """Fit one of the five methods that are not bagged, choosing its settings on `valid`."""
-    if method in ("MT", "MCNet"):
-        mixtures = []
-        for k in _COMPONENTS:
-            for alpha in _LAPLACE[:2]:
-                part: Model = ChowLiuTree(alpha, prior="uniform")
-                if method == "MCNet":
-                    part = CutsetNetwork(
-                        "entropy", alpha=alpha, min_samples_split=0.8 * len(train) / k
-                    )
-                mixture = Mixture(part, k, assignments="sampled", random_state=seed)
-                mixtures.append(
-                    (mixture.fit(train, X_val=valid), f"{k} components, alpha={alpha:g}")
-                )
-        return max(mixtures, key=lambda pair: pair[0].score(valid))
-    if method == "dCSN":
-        net = CutsetNetwork(
-            alpha=[share * len(train) for share in _PRIOR_SHARES],
-            min_samples_split=_SPLIT_SIZES,
-            max_features="sqrt" if train.shape[1] > _WIDE else None,
-        )
-    elif method == "CNet":
-        net = CutsetNetwork("entropy", alpha=_LAPLACE, min_samples_split=(*_SPLIT_SIZES, 100, 10))
-    else:
-        net = CutsetNetwork("entropy", alpha=_LAPLACE, min_samples_split=100, prune=True)
-    net.set_params(random_state=seed).fit(train, X_val=valid)
-    return net, f"alpha={net.alpha_:g}, min_samples_split={net.min_samples_split_:g}"
-
-
-def _bagged(net: Any, n_estimators: int, train: np.ndarray, valid: np.ndarray) -> Bagging:
-    member = clone(net).set_params(alpha=net.alpha_, min_samples_split=net.min_samples_split_)
-    if train.shape[1] > _WIDE_WHEN_BAGGED:
-        member.set_params(max_features="sqrt")
-    bag = Bagging(member, n_estimators, weighting="likelihood", random_state=net.random_state)
-    return bag.fit(train, X_val=valid)
-
-
 def _table_cell(
     dataset: str, method: str, n_estimators: int, max_rows: int | None, seed: int
 ) -> Table:
     """Return a method's row, and its bagged form's unless `n_estimators` is 0."""
     train, valid, test = load_splits(dataset, max_rows)
     start = time.perf_counter()
-    model, settings = _tuned(method, train, valid, seed)
-    fits = [(method, model, settings, time.perf_counter() - start)]
+    model = tuned(method, train, valid, seed)
+    fits = [(method, model, time.perf_counter() - start)]
     if n_estimators:
         start = time.perf_counter()
-        bag = _bagged(model, n_estimators, train, valid)
-        fits.append((f"{method}-B", bag, f"{n_estimators} members", time.perf_counter() - start))
+        bag = bagged(model, n_estimators, train, valid)
+        fits.append((f"{method}-B", bag, time.perf_counter() - start))
     return [
         {
             "dataset": dataset,
             "method": name,
             "ours": fit.score(test),
-            "settings": text,
+            "settings": describe(fit),
             "seconds": t,
         }
-        for name, fit, text, t in fits
+        for name, fit, t in fits
     ]
 
 
@@ -145,7 +95,7 @@ def slides_table(
             "max_rows": max_rows,
             "seed": random_state,
         }
-        for dataset in datasets
+        for dataset in reversed(datasets)  # the widest come last in the slides, and take longest
         for method in dict.fromkeys(name.removesuffix("-B") for name in methods)
     ]
     frame = (cells or Cells()).run(_table_cell, settings, "slides' table")
@@ -161,7 +111,7 @@ def _curve_cell(
     dataset: str, method: str, n_estimators: int, max_rows: int | None, seed: int
 ) -> Table:
     train, valid, test = load_splits(dataset, max_rows)
-    bag = _bagged(_tuned(method, train, valid, seed)[0], n_estimators, train, valid)
+    bag = bagged(tuned(method, train, valid, seed), n_estimators, train, valid)
     scores = np.array(
         [member._log_evidence(bag._encoding.encode(test)) for member in bag.estimators_]
     )
