@@ -4,7 +4,7 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
 
@@ -127,12 +127,17 @@ def in_blocks(work: Callable[[slice], object], size: int, block: int, n_jobs: in
             work(slice(start, min(start + block, size)))
 
     n_helpers = min(n_threads(n_jobs), -(-size // block)) - 1
-    helpers = [_pool().submit(take_blocks) for _ in range(n_helpers)]
+    if n_helpers < 1:
+        take_blocks()
+        return
+    run = uuid.uuid4().hex
+    helpers = [_pool().submit(_run_task, run, take_blocks, 0) for _ in range(n_helpers)]
     try:
         take_blocks()
-    finally:
-        for _ in starts:  # after an interrupt, leave the helpers nothing to take
-            pass
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+    except BaseException:
+        _abandoned.add(run)
+        wait([helper for helper in helpers if not helper.cancel()])  # till their next checkpoint
+        raise

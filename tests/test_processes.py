@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from table_twins import dependent_codes
 
 import fastpgm as fp
+from fastpgm._parallel import checkpoint, in_blocks
 from fastpgm.cutset import grower
 
 TABLE = dependent_codes([2] * 120, 1500)
@@ -95,3 +97,21 @@ def test_an_interrupted_fit_leaves_the_model_as_it_was(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         net.fit(TABLE)
     assert pickle.dumps(net) == before
+
+
+def test_an_interrupt_stops_the_other_threads():
+    started, stopped = threading.Event(), threading.Event()
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            started.wait(60)
+            raise KeyboardInterrupt
+        started.set()
+        with pytest.raises(KeyboardInterrupt):
+            while True:
+                checkpoint()
+        stopped.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        in_blocks(work, 2, 1, n_jobs=2)
+    assert stopped.is_set()

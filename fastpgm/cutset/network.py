@@ -14,7 +14,7 @@ from fastpgm._display import Drawn
 from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
 from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
-from fastpgm.cutset.tree import AUTO_SHRINKAGE
+from fastpgm.cutset.tree import AUTO_SHRINKAGE, MIN_ALPHA
 
 # The first alpha chooses the splits, and every later trial follows them.
 _AUTO_ALPHAS = (100.0, 10.0, 1000.0)
@@ -121,10 +121,10 @@ class CutsetNetwork(Drawn, TableModel):
     def _check_params(self) -> None:
         super()._check_params()
         check_choice("split", self.split, ["likelihood", "entropy", "random"])
-        for name in "alpha", "min_samples_split":
+        for name, least in ("alpha", MIN_ALPHA), ("min_samples_split", 0):
             given = getattr(self, name)
             for value in _options(given) or [given]:
-                check_number(name, value, strict=True, also=["auto"] if value is given else [])
+                check_number(name, value, least, also=["auto"] if value is given else [])
         check_number("max_features", self.max_features, 1, whole=True, also=["auto", "sqrt", None])
         check_choice("prior", self.prior, ["auto", "marginal", "parent", "uniform"])
         check_number("shrinkage", self.shrinkage, also=["auto"])

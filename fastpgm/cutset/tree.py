@@ -12,6 +12,7 @@ from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
 
 AUTO_SHRINKAGE = 2.0
+MIN_ALPHA = 1e-12  # so that no probability underflows to zero
 
 
 class ChowLiuTree(Drawn, TableModel):
@@ -65,7 +66,7 @@ class ChowLiuTree(Drawn, TableModel):
 
     def _check_params(self) -> None:
         super()._check_params()
-        check_number("alpha", self.alpha, strict=True, also=["auto"])
+        check_number("alpha", self.alpha, MIN_ALPHA, also=["auto"])
         check_choice("prior", self.prior, ["auto", "marginal", "uniform"])
         check_number("shrinkage", self.shrinkage, also=["auto"])
 

@@ -1,4 +1,4 @@
-"""Compiler pipelines that cut the wait on first use to a third.
+"""Compiler pipelines that cut the wait on first use by about a third.
 
 Numba optimises a function, and turns it into machine code, once for itself and again inside
 each of its callers. A helper runs only inside kernels, so its own turn can be skipped. This leans
@@ -11,7 +11,7 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-_TRIED = (0, 63) <= numba.version_info[:2] <= (0, 68)
+_TRIED = (0, 62) <= numba.version_info[:2] <= (0, 68)
 
 
 class _HelperLibrary(JITCodeLibrary):
