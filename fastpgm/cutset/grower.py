@@ -16,7 +16,7 @@ from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices
 
 _SPLITS = {"likelihood": growth.LIKELIHOOD, "entropy": growth.ENTROPY, "random": growth.RANDOM}
 _NO_PLAN = np.zeros(0, np.int32)
-_PAIRS_PER_TASK = 4e5  # enough work to be worth handing to another thread
+_PAIRS_PER_TASK = 2e5  # enough work to be worth handing to another thread
 
 
 @dataclass(frozen=True)

@@ -52,12 +52,13 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) ->
     return (builder.fpext if dtype == types.float64 else builder.fptrunc)(value, target)
 
 
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
+def _call(builder: Any, name: str, *arguments: Any, **flags: Any) -> Any:
     """Call one of LLVM's lane-wise intrinsics."""
     kind = arguments[0].type
     signature = ir.FunctionType(kind, [kind] * len(arguments))
     name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, arguments, **flags)
 
 
 def _integers(dtype: Any) -> Any:
@@ -65,7 +66,8 @@ def _integers(dtype: Any) -> Any:
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+    # A compare and select would let LLVM use a masked store, which is slow on AMD's processors.
+    return _call(builder, "maxnum", left, right, fastmath=("nnan", "nsz"))
 
 
 def _define(operation: Any, instruction: str) -> None:
@@ -198,7 +200,7 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    """Return the larger float of each lane."""
+    """Return the larger float of each lane. Neither may be NaN."""
     return a(a, a), lambda _, builder, __, values: _larger(builder, *values)
 
 
@@ -232,20 +234,20 @@ def log(_: Any, vector: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         floats, integers = values[0].type, _integers(vector.dtype)
-        bits = builder.sub(builder.bitcast(values[0], integers), integers(root_half))
-        if width == 32:
-            exponent = builder.sitofp(builder.ashr(bits, integers(fraction_bits)), floats)
+        bits = builder.bitcast(values[0], integers)
+        power = builder.and_(builder.sub(bits, integers(root_half)), integers(-(2**fraction_bits)))
+        if width == 32:  # e stays shifted, and `unit` undoes that
+            exponent, unit = builder.sitofp(power, floats), math.log(2) / 2**fraction_bits
         else:  # AVX2 cannot convert 64-bit integers, so e is planted in the low bits of 2^52
-            biased = builder.lshr(builder.xor(bits, integers(-(2**63))), integers(fraction_bits))
+            biased = builder.lshr(builder.xor(power, integers(-(2**63))), integers(fraction_bits))
             planted = builder.bitcast(builder.or_(biased, integers(1075 << 52)), floats)
-            exponent = builder.fsub(planted, floats(2.0**52 + 2048))
-        fraction = builder.and_(bits, integers(2**fraction_bits - 1))
-        m = builder.bitcast(builder.add(fraction, integers(root_half)), floats)
+            exponent, unit = builder.fsub(planted, floats(2.0**52 + 2048)), math.log(2)
+        m = builder.bitcast(builder.sub(bits, power), floats)
         s = builder.fdiv(builder.fsub(m, floats(1.0)), builder.fadd(m, floats(1.0)))
         square, series = builder.fmul(s, s), floats(_SERIES[width][-1])
         for coefficient in _SERIES[width][-2::-1]:
             series = _call(builder, "fma", series, square, floats(coefficient))
-        return _call(builder, "fma", s, series, builder.fmul(exponent, floats(math.log(2))))
+        return _call(builder, "fma", s, series, builder.fmul(exponent, floats(unit)))
 
     return vector(vector), emit
 
@@ -259,12 +261,13 @@ def mirror(_: Any, matrix: Any, row: Any, column: Any) -> Any:
             at = [builder.add(first, first.type(k)), second]
             return _address(context, builder, matrix, values[0], at)
 
-        half = LANES // 2
         tile = [builder.load(line(values[1], k, values[2]), align=1) for k in range(LANES)]
-        zips = [[start + k // 2 + k % 2 * LANES for k in range(LANES)] for start in (0, half)]
-        for _ in range(3):  # three perfect shuffles transpose eight lines
+        for side in 4, 2, 1:  # swap the off-diagonal quarters of ever smaller squares
+            first = [k + LANES - side if k & side else k for k in range(LANES)]
+            masks = first, [lane + side for lane in first]
             tile = [
-                _shuffle(builder, tile[k], tile[k + half], z) for k in range(half) for z in zips
+                _shuffle(builder, tile[k & ~side], tile[k | side], masks[bool(k & side)])
+                for k in range(LANES)
             ]
         for k, vector in enumerate(tile):
             builder.store(vector, line(values[2], k, values[1]), align=1)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from fastpgm.kernels.counting import WORDS, Packed, value_count
 from fastpgm.kernels.information import binary_information, categorical_information
@@ -62,7 +63,7 @@ def make_workspace(table: Packed, dtype: type = np.float64) -> Workspace:
         pair_matrices(size, dtype=dtype),
         pair_matrices(size, dtype=dtype),
         pair_matrices(whole_vectors(n_columns), dtype=dtype),
-        np.zeros((3, size), dtype),
+        np.zeros((2, size), dtype),
         np.zeros(n_columns, np.bool_),
         np.zeros(n_columns, np.int32),
         np.zeros(n_columns, np.int32),
@@ -80,28 +81,28 @@ def span(work: Workspace) -> int:
     lowest bits of a weight, so one maximum finds both. It is inverted: ties go to the first.
     """
     information, lines = work.information, work.lines
-    best, open_mask, number, size = lines[0], lines[1], lines[2], len(information)
+    best, label, size = lines[0], lines[1], len(information)  # a label is 0 unless still open
     low = 7
     while low < size:
         low = 2 * low + 1
-    high, n, newest = like(lines, from_bits(lines, ~low)), 0, 0
+    high, lows = like(lines, from_bits(lines, ~low)), like(lines, from_bits(lines, low))
+    n, newest = 0, np.uint64(0)
     for j in range(size - 1, -1, -1):
         active = j < len(work.active) and work.active[j]
-        open_mask[j] = from_bits(lines, ~low if active else 0)
-        number[j] = from_bits(lines, low - j)
-        n, newest = n + active, j if active else newest
+        label[j] = from_bits(lines, ~j if active else 0)
+        n, newest = n + active, np.uint64(j) if active else newest
     for j in range(0, size, LANES):
-        store(best, j, like(lines, 1e-30) & high | from_bits(lines, low - newest))
+        store(best, j, like(lines, 1e-30) & high | from_bits(lines, low - int64(newest)))
     for step in range(n):
         work.order[step] = newest
-        work.parent[step] = low - (to_bits(best[newest]) & low) if step else -1
-        open_mask[newest] = 0
-        top, source = like(lines, 0), like(lines, from_bits(lines, low - newest))
+        work.parent[step] = ~to_bits(best[newest]) & low if step else -1
+        label[newest] = 0
+        top, source = like(lines, 0), like(lines, from_bits(lines, low - int64(newest)))
         for j in range(0, size, LANES):
             link = maximum(load(information, (newest, j)) & high | source, load(best, j))
             store(best, j, link)
-            top = maximum(link & load(open_mask, j) | load(number, j), top)
-        newest = low - (to_bits(lane_max(top)) & low)
+            top = maximum((link | lows) & load(label, j), top)
+        newest = np.uint64(~to_bits(lane_max(top)) & low)
     return n
 
 
