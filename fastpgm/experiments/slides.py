@@ -159,7 +159,8 @@ def network_growth(
 ) -> pd.DataFrame:
     """Grow a small dCSN split by split, on five made-up columns, as in the slides' example.
 
-    X5 decides how the others depend on each other, and on one of its branches so does X3.
+    X5 decides how the others depend on each other. Where it is 1, X2 is the parity of X1 and X3,
+    which takes a second split.
 
     Parameters
     ----------
@@ -174,16 +175,14 @@ def network_growth(
         or_nodes and (training) log_likelihood of each step. ``attrs["networks"]`` has the models.
     """
     rng = np.random.default_rng(random_state)
-    x5, x3, x1 = rng.random((3, n_rows)) < [[0.65], [0.5], [0.5]]
-    noise = rng.random((2, n_rows)) < 0.08
-    x2 = np.where(x5, x1 ^ x3, x1) ^ noise[0]
-    x4 = np.where(x5, x2, ~x2) ^ noise[1]
+    x5, x3, x1 = rng.random((3, n_rows)) < [[0.55], [0.3], [0.5]]
+    noise = rng.random((2, n_rows)) < 0.05
+    x2 = np.where(x5, x1 ^ x3, ~x1) ^ noise[0]
+    x4 = np.where(x5, x1, x3) ^ noise[1]
     table = pd.DataFrame({"X1": x1, "X2": x2, "X3": x3, "X4": x4, "X5": x5}).astype(int)
-    steps: dict[int, CutsetNetwork] = {}
-    for size in np.linspace(1.05, 0.05, 21) * n_rows:  # each lower bound admits the next node
-        net = CutsetNetwork(alpha=10, min_samples_split=size).fit(table)
-        steps.setdefault(net.n_or_nodes_, net)
-    scores = [net.score(table) for net in steps.values()]
-    frame = pd.DataFrame({"or_nodes": list(steps), "log_likelihood": scores})
-    frame.attrs["networks"] = list(steps.values())
+    sizes = n_rows + 1, n_rows, n_rows / 2  # they admit no node, the root, and its larger branch
+    steps = [CutsetNetwork(alpha=10, min_samples_split=size).fit(table) for size in sizes]
+    rows = [{"or_nodes": net.n_or_nodes_, "log_likelihood": net.score(table)} for net in steps]
+    frame = pd.DataFrame(rows)
+    frame.attrs["networks"] = steps
     return frame
