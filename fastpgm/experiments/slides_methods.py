@@ -57,7 +57,7 @@ def _mixture(method: str, train: np.ndarray, valid: np.ndarray, seed: int) -> Mi
 
 
 def _dcsn(train: np.ndarray, valid: np.ndarray, seed: int) -> CutsetNetwork:
-    """Tune a wide set on a few candidates a node, then try all of them with those settings."""
+    """Choose a wide set's alpha with a few candidates a node, then try all of them."""
     width = train.shape[1]
     net = CutsetNetwork(
         alpha=[share * len(train) for share in _PRIOR_SHARES],
@@ -67,7 +67,7 @@ def _dcsn(train: np.ndarray, valid: np.ndarray, seed: int) -> CutsetNetwork:
     ).fit(train, X_val=valid)
     if not _WIDE < width <= _VERY_WIDE:
         return net
-    exact = _fixed(net, max_features=None).fit(train)
+    exact = clone(net).set_params(alpha=net.alpha_, max_features=None).fit(train, X_val=valid)
     return max(net, exact, key=lambda model: model.score(valid))
 
 
