@@ -25,7 +25,7 @@ def _draw_table(frame: pd.DataFrame) -> Any:
 
 def _draw_comparison(frame: pd.DataFrame) -> Any:
     gains = _by_method(frame, "gain")
-    ax = plotting.plot_heatmap(gains, label="ours better than the slides', %", center=0, fmt=".1f")
+    ax = plotting.plot_heatmap(gains, label="ours better than the slides', %", center=0, fmt="z.1f")
     ax.set(title="Ours against the slides' table", ylabel="* the slides' row looks scrambled")
     return ax
 
