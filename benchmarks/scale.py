@@ -20,6 +20,7 @@ from scipy import sparse
 import fastpgm as fp
 
 ROOT = Path(__file__).parent.parent
+MOMENTS = 0.05, 0.2, 0.5, 1, 2, 4, 8  # seconds into a fit at which to press Ctrl-C
 
 
 def dense_table(n_rows: int) -> Any:
@@ -71,16 +72,19 @@ def scale() -> list[list[str]]:
 
 
 def _time_to_stop(name: str) -> float:
+    """Interrupt a fit at several moments, and return the longest wait."""
     process = _python("-m", __name__, name, str(CASES[name][2]), "--interrupted")
     assert process.stdout
-    process.stdout.readline()
-    time.sleep(1)
-    process.send_signal(signal.SIGINT)
-    start = time.perf_counter()
-    process.stdout.readline()
-    seconds = time.perf_counter() - start
+    waits = []
+    for moment in MOMENTS:
+        assert process.stdout.readline() == "fitting\n"
+        time.sleep(moment)
+        start = time.perf_counter()
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.readline() == "stopped\n"
+        waits.append(time.perf_counter() - start)
     _finish(process)
-    return seconds
+    return max(waits)
 
 
 def waiting() -> list[list[str]]:
@@ -93,7 +97,10 @@ def waiting() -> list[list[str]]:
             _finish(_python("-c", example, env=os.environ | {"NUMBA_CACHE_DIR": cache}))
             table.append([f"the README's example, {run}", f"{time.perf_counter() - start:.1f} s"])
     slowest = max(_time_to_stop(name) for name in CASES)
-    return [*table, ["Ctrl-C during the fits above, at the slowest", f"{slowest:.2f} s"]]
+    return [
+        *table,
+        ["Ctrl-C at seven moments of each fit above, at the slowest", f"{slowest:.2f} s"],
+    ]
 
 
 def _run_case(name: str, n_rows: int, interrupted: bool) -> None:
@@ -103,13 +110,14 @@ def _run_case(name: str, n_rows: int, interrupted: bool) -> None:
     X = make(n_rows)
     if interrupted:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-        try:
-            print("fitting", flush=True)
-            while True:
-                model().fit(X)
-        except KeyboardInterrupt:
-            print("stopped", flush=True)
-            return
+        for _ in MOMENTS:
+            try:
+                print("fitting", flush=True)
+                while True:
+                    model().fit(X)
+            except KeyboardInterrupt:
+                print("stopped", flush=True)
+        return
     start = time.perf_counter()
     model().fit(X)
     seconds = time.perf_counter() - start
