@@ -8,7 +8,7 @@ import numpy as np
 from fastpgm._base import Data
 from fastpgm._parallel import checkpoint
 from fastpgm.cutset.encoding import Columns
-from fastpgm.kernels.counting import Packed, combine, count_pairs, pack
+from fastpgm.kernels.counting import Packed, combine, count_pairs, cut_rows, pack
 from fastpgm.kernels.scoring import GROUP
 from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices, whole_vectors
 
@@ -29,7 +29,12 @@ class PackedSet:
         first = np.arange(codes.shape[1], dtype=np.int32) if binary else columns.starts[:-1]
         self.n_indicators = codes.shape[1] if binary else int(columns.starts[-1])
         bits = np.zeros((len(codes), -(-self.n_indicators // 32)), np.uint32)
-        pack(codes, first, binary, bits)
+        if binary:  # NumPy packs one long run of cells far faster than many short rows
+            octets, stream = np.packbits(codes, bitorder="little"), np.zeros(bits.size + 1, "<u4")
+            stream.view(np.uint8)[: len(octets)] = octets
+            cut_rows(stream, self.n_indicators, bits)
+        else:
+            pack(codes, first, bits)
         self.table = Packed(bits, weight, False, binary, columns.n_values, first)
         self._local = threading.local()
 

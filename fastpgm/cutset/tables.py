@@ -116,6 +116,11 @@ def _dtype_name(dtype: Any) -> str:
     return str(dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype)
 
 
+def _is_plain(X: Any) -> bool:
+    """Return whether `check_array` has nothing to do. It can take a tenth of a small fit."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
 def as_table(X: Any) -> Table:
     """Check that `X` is a table of a size that can be held."""
     if isinstance(X, Table):
@@ -132,7 +137,7 @@ def as_table(X: Any) -> Table:
             raise ValueError("columns match by name, but one of the names is missing")
         if not X.shape[1]:
             raise ValueError("X has no columns")
-    else:
+    elif not _is_plain(X):
         if np.ma.isMaskedArray(X):
             X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
         elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":

@@ -29,20 +29,24 @@ class Packed(NamedTuple):
 
 
 @lean_kernel
-def pack(codes: np.ndarray, first: np.ndarray, binary: bool, bits: np.ndarray) -> None:
-    """Set the rows' indicators in `bits`, which starts at zero. `binary` allows no gaps."""
+def pack(codes: np.ndarray, first: np.ndarray, bits: np.ndarray) -> None:
+    """Set the rows' indicators in `bits`, which starts at zero. A gap sets none."""
     for row in range(len(codes)):
-        if binary:
-            for block in range(bits.shape[1]):
-                word = 0
-                for lane in range(min(32, codes.shape[1] - 32 * block)):
-                    word |= codes[row, np.uint64(32 * block + lane)] << lane
-                bits[row, block] = word
-        else:
-            for column in range(codes.shape[1]):
-                if codes[row, column] >= 0:
-                    indicator = first[column] + codes[row, column]
-                    bits[row, indicator >> 5] |= 1 << (indicator & 31)
+        for column in range(codes.shape[1]):
+            if codes[row, column] >= 0:
+                indicator = first[column] + codes[row, column]
+                bits[row, indicator >> 5] |= 1 << (indicator & 31)
+
+
+@lean_kernel
+def cut_rows(stream: np.ndarray, width: int, bits: np.ndarray) -> None:
+    """Cut a stream of bits, in 32-bit words and with one to spare, into rows of `width` bits."""
+    for row in range(len(bits)):
+        for block in range(bits.shape[1]):
+            start = row * width + 32 * block
+            low, high = stream[np.uint64(start >> 5)], stream[np.uint64((start >> 5) + 1)]
+            both = int64(low) | int64(high) << 32
+            bits[row, block] = both >> (start & 31) & (1 << min(32, width - 32 * block)) - 1
 
 
 @helper
