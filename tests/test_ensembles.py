@@ -35,7 +35,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
 def test_an_ensemble_averages_its_members_whatever_the_threads(kind, part, X):
     one, two = (KINDS[kind](part, n_jobs=n).fit(X) for n in (1, 2))
     scores = [member.score_samples(X) for member in one.estimators_]
-    np.testing.assert_allclose(one.score_samples(X), logsumexp(scores, 0, one.weights_[:, None]))
+    average = logsumexp(scores, 0, one.weights_[:, None])
+    np.testing.assert_allclose(one.score_samples(X), average, atol=1e-12)  # an empty ballot gives 0
     np.testing.assert_array_equal(one.score_samples(X), two.score_samples(X))
     assert one.weights_.sum() == pytest.approx(1)
     assert not hasattr(part, "_encoding")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil.tz import tzoffset
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -229,7 +230,7 @@ def test_validation_rows_are_checked_too():
     [
         pd.get_dummies(pd.Series([True, False])),
         pd.DataFrame({"x": np.array([0.1, 0.2] * 3, np.float32)}),
-        pd.DataFrame({"x": pd.date_range("2020", periods=2, tz="dateutil/Europe/Dublin")}),
+        pd.DataFrame({"x": pd.date_range("2020", periods=2, tz=tzoffset(None, 3600))}),
         pd.DataFrame(
             [[(1, 2), "a"], [(3, 4), "b"]], columns=pd.MultiIndex.from_arrays([["a", "b"], [1, 2]])
         ),
