@@ -1,8 +1,9 @@
 """The cutset network."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastpgm._base import Data, Rows, hold_out
 from fastpgm._checks import check_choice, check_number, stored
 from fastpgm._display import Drawn
+from fastpgm._parallel import in_blocks, n_threads
 from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
 from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
@@ -20,6 +22,7 @@ from fastpgm.cutset.tree import AUTO_SHRINKAGE, MIN_ALPHA
 _AUTO_ALPHAS = (100.0, 10.0, 1000.0)
 _MORE_SHRINKAGE = (20.0, 200.0)
 _AUTO_PAIRS = 2e6  # candidates times indicators squared, which bounds the cost of one node
+_PAIRS_AT_ONCE = 1e7  # threads times indicators squared, which bounds the trials' memory
 
 
 def _options(value: Any) -> list[Any]:
@@ -175,21 +178,11 @@ class CutsetNetwork(Drawn, TableModel):
             if valid is None:
                 rest, valid = hold_out(data, weight, rng)
                 share = rest.weight
-            checks, best, same = PackedSet(self._encoding, *valid), -np.inf, None
-            trials = [replace(settings, alpha=alpha) for alpha in alphas]
+            trials, best = [replace(settings, alpha=alpha) for alpha in alphas], -np.inf
             if self._auto and self.shrinkage == "auto":
                 trials += [replace(settings, shrinkage=value) for value in _MORE_SHRINKAGE]
-            for trial in trials:
-                grown = Grower(
-                    PackedSet.of(rest),
-                    share,
-                    trial,
-                    valid=checks,
-                    plan=same,
-                    seed=seed,
-                    n_jobs=self.n_jobs,
-                ).run()
-                same = Plan(grown.circuit.split, grown.circuit.child) if self._auto else None
+            networks = self._try(trials, PackedSet.of(rest), share, valid, seed)
+            for trial, grown in zip(trials, networks, strict=True):
                 for size in sizes:  # one deep network, cut back, serves every size
                     cut, score = cut_back(grown, size, self._prunes)
                     if score > best:
@@ -200,6 +193,25 @@ class CutsetNetwork(Drawn, TableModel):
         return Grower(
             packed, weight, settings, plan=plan, keep_pseudo=keep, seed=seed, n_jobs=self.n_jobs
         ).run()
+
+    def _try(
+        self, trials: list[Settings], packed: PackedSet, weight: np.ndarray, valid: Rows, seed: int
+    ) -> Iterator[Grown]:
+        """Grow a network with each of the settings, scoring its nodes on the validation rows."""
+        checks = PackedSet(self._encoding, *valid)
+        grower = partial(Grower, packed, weight, valid=checks, seed=seed, n_jobs=self.n_jobs)
+        if not self._auto:
+            yield from (grower(trial).run() for trial in trials)
+            return
+        first = grower(trials[0]).run()
+        same, networks = Plan(first.circuit.split, first.circuit.child), [first] * len(trials)
+
+        def follow(block: slice) -> None:
+            networks[block.stop] = grower(trials[block.stop], plan=same).run()
+
+        affordable = max(1, int(_PAIRS_AT_ONCE / packed.n_indicators**2))
+        in_blocks(follow, len(trials) - 1, 1, min(n_threads(self.n_jobs), affordable))
+        yield from networks
 
     def _relearn(self, data: Data, weight: np.ndarray, rng: np.random.Generator) -> Grown:
         packed, plan = PackedSet.of(data), Plan(self._circuit.split, self._circuit.child)
