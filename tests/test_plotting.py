@@ -159,7 +159,7 @@ def test_bad_input():
         plotting.plot_dots(POINTS, "z", "name")
     with pytest.raises(ValueError, match="aggregate"):
         plotting.plot_curves(POINTS, "x", "y")
-    with pytest.raises(TypeError, match="estimators_"):
+    with pytest.raises(TypeError, match="got Bagging"):
         plotting.plot_network(fastpgm.Bagging(fastpgm.ChowLiuTree()))
     with pytest.raises(NotFittedError):
         plotting.plot_hierarchy(fastpgm.RiffleModel())
@@ -182,3 +182,9 @@ def test_matplotlib_loads_only_with_plotting():
         "print('matplotlib' in sys.modules); fastpgm.plotting; print('matplotlib' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"False", b"True"]
+
+
+def test_an_ensemble_names_a_member_that_can_be_drawn():
+    nested = fastpgm.Bagging(fastpgm.Bagging(fastpgm.ChowLiuTree(), 2), 2).fit([[0, 1], [1, 0]] * 9)
+    with pytest.raises(TypeError, match=r"model\.estimators_\[0\]\.estimators_\[0\]$"):
+        plotting.plot_network(nested)

@@ -58,7 +58,7 @@ def test_skips_and_final_ties_are_reported():
         (lambda: Rankings.from_orders([["a"], ["b", "b"]]), "ballot 1 lists 'b' more than once"),
         (lambda: Rankings.from_orders([["z"]], ["a"]), "ballot 0 lists 'z'.*'a'"),
         (lambda: Rankings.from_orders([["a", ["b", "c"]]]), r"ballot 0 lists \['b', 'c'\]"),
-        (lambda: Rankings.from_orders([["a", None, "b"]]), "ballot 0 lists None"),
+        (lambda: Rankings.from_orders([["a", None, "b"]]), "ballot 0 skips a rank"),
         (lambda: Rankings.from_orders(["ab"]), "ballot 0 must be a list"),
         (lambda: Rankings.from_orders([]), "no items"),
         (lambda: Rankings.from_orders([], ["a", "a"]), "two items have the label 'a'"),
@@ -92,3 +92,14 @@ def test_hierarchies_are_equal_up_to_the_order_of_children():
     assert one.to_nested() == ({1}, ({2, 3}, {4}))
     assert one.groups() == [{1, 2, 3, 4}, {1}, {2, 3, 4}, {2, 3}, {4}]
     assert one.leaves() == [{1}, {2, 3}, {4}]
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, ""])
+def test_a_blank_may_end_an_order_but_not_interrupt_it(blank):
+    assert Rankings.from_orders([["a", "b", "c"], ["b", blank, blank]]).items == ("a", "b", "c")
+    with pytest.raises(ValueError, match="ballot 1 skips a rank"):
+        Rankings.from_orders([["a", "b", "c"], ["b", blank, "a"]])
+
+
+def test_a_declared_empty_label_is_an_item():
+    assert Rankings.from_orders([["a", ""]], items=["", "a"])[0] == ["a", ""]

@@ -358,3 +358,48 @@ def test_real_preflib_files(real_data):
     assert len(read_rankings(current / "00005-00000002.toi", empty="keep")) == 8980
     assert read_rankings(legacy / "00028-00000001.soi")[0] == ["Candidate 3"]
     assert read_rankings(legacy / "00035-00000004.soc").shape == (42, 15)
+
+
+@pytest.mark.parametrize(("written", "listed"), [("99.0", 99), ("99", 99.0), ("99.000000", "99")])
+def test_a_missing_code_matches_however_its_zeros_are_written(written, listed):
+    assert orders(f"A,B,C\n1,2,{written}\n2,1,3", missing=[listed]) == ["AB", "BAC"]
+    assert orders(f"Rank 1,Rank 2\nA,{written}\nB,A", missing=[listed]) == ["A", "BA"]
+    assert orders(f"Order\nA>B>{written}\nB>A", missing=[listed]) == ["AB", "BA"]
+
+
+def test_a_remark_on_a_rank_does_not_part_it_from_the_others():
+    text = "1st choice (required),2nd choice,3rd choice (optional)\nA,B,C\nB,A,D"
+    assert orders(text) == ["ABC", "BAD"]
+
+
+@pytest.mark.parametrize("name", ["Last choice", "3rd choise", "3rd choice if you have one"])
+def test_a_rank_under_an_odd_name_is_never_set_aside(name):
+    text = f"1st choice,2nd choice,{name}\nA,B,C\nB,C,A\nC,A,B"
+    with pytest.raises(ValueError, match=f"{name!r} may hold a further choice"):
+        read(text)
+    assert orders(text, columns=["1st choice", "2nd choice", name]) == ["ABC", "BCA", "CAB"]
+
+
+def test_another_question_about_the_same_items_is_set_aside():
+    assert orders("1st choice,2nd choice,Who will win\nA,B,A\nB,C,A\nC,A,C") == ["AB", "BC", "CA"]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_column_of_small_numbers_is_not_taken_for_an_item(step):
+    rows = [["A", "B", "C", "household"], *["1232", "2134", "3211", "1233"] * 5]
+    text = written(list(row)[::step] for row in rows)
+    with pytest.raises(ValueError, match="rankings without 'household'"):
+        read(text)
+    assert orders(text, columns=["A", "B", "C"])[:3] == ["ABC", "BAC", "CBA"]
+
+
+def test_first_choices_that_count_up_are_not_row_numbers():
+    assert orders("1,2,3\n2,1,3\n3,1,2", layout="orders", header=False) == ["123", "213", "312"]
+    assert orders("1,1,2\n2,3,1\n3,2,3", layout="orders", header=False) == ["12", "31", "23"]
+
+
+def test_a_name_that_could_be_padding_is_reported():
+    ballots = read("Rank 1,Rank 2\nA,N/A\nB,A")
+    assert ballots.items == ("A", "B", "N/A")
+    assert ballots.report == {"ballots that end in 'N/A', read as an item (see missing=)": 1}
+    assert not read("Rank 1,Rank 2\nA,NA\nNA,A").report

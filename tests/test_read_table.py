@@ -165,3 +165,11 @@ LABELS = st.sampled_from(["NA", "a,b", "x;y", 'say "no"', "two\nlines", "007", "
 def test_what_pandas_writes_comes_back(rows, delimiter):
     text = pd.DataFrame(rows, columns=list("abc")).to_csv(index=False, sep=delimiter)
     assert list(zip(*columns(text).values(), strict=True)) == rows
+
+
+def test_a_missing_code_matches_however_its_zeros_are_written():
+    text = pd.DataFrame({"cars": [1, -9, None], "agent": ["9", "09", "90"]}).to_csv(index=False)
+    assert columns(text, missing=[-9, 9.0]) == {
+        "cars": [1, None, None],
+        "agent": [None, "09", "90"],
+    }

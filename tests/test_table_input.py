@@ -285,3 +285,9 @@ def expected_failures(model):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(("X", "advice"), [("survey.csv", "read_table"), ({"a": 1}, "DataFrame")])
+def test_a_path_or_a_dict_is_told_how_to_become_a_table(X, advice):
+    with pytest.raises(TypeError, match=advice):
+        ChowLiuTree().fit(X)

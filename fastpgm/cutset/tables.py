@@ -1,6 +1,7 @@
 """One view of arrays, sparse matrices and DataFrames."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +128,10 @@ def as_table(X: Any) -> Table:
         return X
     if hasattr(X, "to_orders"):
         raise TypeError("this model is for tables; use RiffleModel or PlackettLuce for Rankings")
+    if isinstance(X, str | PathLike):
+        raise TypeError(f"expected a table, not the path {X!r}; read it with fastpgm.read_table")
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise TypeError("expected a table, not a dict; for one row, pass pandas.DataFrame([row])")
     if hasattr(X, "columns") and hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):

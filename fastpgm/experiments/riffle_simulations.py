@@ -117,7 +117,7 @@ def refinement_gain(
     """
     curves = {"the paper's method": structure_recovery(sizes=sizes, **settings)}
     if fewer := [size for size in sizes if size <= max_refined]:
-        curves["refined (the default)"] = structure_recovery(sizes=fewer, method={}, **settings)
+        curves["with refinement"] = structure_recovery(sizes=fewer, method={}, **settings)
     rates = pd.concat(curves, names=["method"]).reset_index("method")
     return rates[rates["measure"] == "full tree"].drop(columns="measure").reset_index(drop=True)
 

@@ -38,6 +38,20 @@ def _tie_share(ranks: np.ndarray) -> float:
     return float(n_tied / max(1, ranks.any(axis=1).sum()))
 
 
+def _fault_share(ranks: np.ndarray) -> float:
+    """Return the share of the ballots whose ranks do not run 1, 2, 3 and so on."""
+    ranks = np.sort(np.where(ranks > 0, ranks, np.inf), axis=1)
+    return float((np.isfinite(ranks) & (ranks != np.arange(ranks.shape[1]) + 1)).any(axis=1).mean())
+
+
+def _intruder(ranks: np.ndarray) -> int | None:
+    """Return the first or last column, if it alone spoils the rankings in the others."""
+    if len(ranks) < 8 or ranks.shape[1] < 3 or _tie_share(ranks) < 0.1:
+        return None
+    little = _fault_share(ranks) / 10
+    return next((j for j in (-1, 0) if _fault_share(np.delete(ranks, j, 1)) < little), None)
+
+
 class Detector:
     """Looks at a sample of a sheet's rows for each of the layouts."""
 
@@ -62,6 +76,14 @@ class Detector:
     def _is_counter(self, column: int) -> bool:
         values = self.ranks[:, column]
         return len(values) > 2 and bool(np.all(np.diff(values) > 0) and values[0] >= 0)
+
+    def _is_key(self, column: int, columns: list[int]) -> bool:
+        """Tell whether a column numbers the rows, and could not be their first choices."""
+        if not self._is_counter(column):
+            return False
+        own = self.sample.cells[:, [column]]
+        rest = self.sample.cells[:, [j for j in columns if j != column]]
+        return bool((own == rest).any() or not np.isin(own, rest).all())
 
     def _fits(self, column: int, others: list[int], n_unsure: int) -> bool:
         """Tell whether a column takes the ranks that the others leave to the unsure columns."""
@@ -111,6 +133,25 @@ class Detector:
                 found.append(Found("orders", columns, question))
         return found
 
+    def further_rank(self, run: list[int], spare: list[int]) -> int | None:
+        """Return a column that seems to go on with a run of ranks, by its name or its cells."""
+        parsed = {j: words.parse_position(self.sheet.captions[j]) for j in run + spare}
+        taken, cells = {each[1] for j in run if (each := parsed[j])}, self.sample.cells[:, run]
+        for j in spare if taken else []:
+            if (each := parsed[j]) and each[2] and each[1] not in taken:
+                return j
+            own = self.sample.cells[:, j]
+            filled = (own > 0) & (self.ranks[:, j] != -1)
+            if (
+                j not in self.about_voter
+                and filled.any()
+                and np.isin(own[filled], cells).mean() > 0.5
+            ):
+                repeats = (own[:, None] == cells).any(axis=1)
+                if repeats[filled].mean() < 0.1:
+                    return j
+        return None
+
     def _lists_items(self, columns: list[int]) -> bool:
         """Tell whether columns draw on one set of labels, with few repeats in a row."""
         cells = np.sort(np.where(self.ranks == -1, 0, self.sample.cells)[:, columns], axis=1)
@@ -132,7 +173,7 @@ class Detector:
                 return []
         shared = self._sharing(columns)
         # Only the first columns can be identifiers: a late one may hold a rare item alone.
-        first = next((j for j in columns if j in shared and not self._is_counter(j)), None)
+        first = next((j for j in shared if not self._is_key(j, columns)), None)
         if first is not None and len(self.sample) > 2:
             columns = [
                 j for j in columns if j >= first and (j in shared or not self.sheet.has_header)
@@ -179,6 +220,11 @@ class Detector:
             doubt = (
                 f"most rows have ties among {brief(names)}, so these may be ratings or several "
                 "questions; list the items' columns in columns="
+            )
+        elif (j := _intruder(ranks)) is not None:
+            doubt = (
+                f"the rows are rankings without {names[j]!r}, and have ties with it, so it may be "
+                "no item; list the items' columns in columns="
             )
         return Found("ranks", columns, question, doubt)
 
@@ -267,6 +313,7 @@ def detect(
             return found[0]
         return Found(layout or _layout_of(detector), columns)
     found = detector.candidates()
+    spare = [j for j in columns if not any(j in each.columns for each in found)]
     if not found:
         raise ValueError(
             f"found no ballots among the columns {brief(reader.sheet.names)}; "
@@ -284,4 +331,12 @@ def detect(
         )
     if found[0].doubt:
         raise ValueError(found[0].doubt)
+    if (
+        found[0].layout == "orders"
+        and (j := detector.further_rank(found[0].columns, spare)) is not None
+    ):
+        raise ValueError(
+            f"the column {detector.names[j]!r} may hold a further choice; list the ranks' columns "
+            "in columns=, best first"
+        )
     return found[0]

@@ -13,7 +13,7 @@ from fastpgm._checks import brief
 from fastpgm.io import words
 from fastpgm.io.grid import Grid, look_alikes, tidy
 from fastpgm.io.policies import BLANK, OVERVOTE, Marks
-from fastpgm.io.sheet import Sheet, is_number
+from fastpgm.io.sheet import Sheet, is_number, spellings
 from fastpgm.io.source import Report, distinct
 from fastpgm.rankings.data import check_size
 
@@ -152,7 +152,8 @@ class Layouts:
         def cells_of(name: str) -> np.ndarray:
             return grid.map(lambda text: label[text] == name, bool)
 
-        blanks = {name for name in names if name.lower() in words.NO_CHOICE} | self.missing
+        listed = spellings(self.missing, grid)  # one cell's parts are texts of their own
+        blanks = {name for name in names if name.lower() in words.NO_CHOICE} | listed
         if all(map(is_number, names - blanks)):
             if not all(name.endswith(".0") for name in names - blanks):
                 label.update({text: name.removesuffix(".0") for text, name in label.items()})
@@ -162,15 +163,19 @@ class Layouts:
             blanks |= padding
         for name in sorted(names - blanks - set(self.items)):
             if name.lower() in words.NULLS:
-                twice = cells_of(name).cumsum(axis=1) > 1
-                grid.refuse(twice, "repeats; list it in missing= if it is no choice, or in items=")
+                so_far = (here := cells_of(name)).cumsum(axis=1)
+                advice = "list it in missing= if it is no choice, or in items="
+                grid.refuse(so_far > 1, f"repeats; {advice}")
+                if so_far.shape[1] > 1 and not grid.cells[(so_far > 0) & ~here].any():
+                    what = f"ballots that end in {name!r}, read as an item (see missing=)"
+                    self.report.note(what, here.sum())
         special = dict.fromkeys(blanks, BLANK)
         for name in names:
             parts = {tidy(part) for part in name.split("|")}
             if name.lower() in words.OVERVOTES or (len(parts) > 1 and parts <= names):
                 special[name] = OVERVOTE
         special = {name: code for name, code in special.items() if name not in self.items}
-        for name in sorted(blanks.intersection(special, label.values()) - self.missing - {""}):
+        for name in sorted(blanks.intersection(special, label.values()) - listed - {""}):
             self.report.note(f"cells of {name!r} read as no choice", cells_of(name).sum())
         return special
 

@@ -13,6 +13,7 @@ from fastpgm.io.workbook import read_workbook
 
 _MOST_NOTES = 30  # rows above or below a table
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NEEDLESS_ZEROS = re.compile(r"^(-?[0-9]+)[.,](0|00|0{4,})$")  # 9.000 may be nine thousand
 
 
 def is_number(text: str) -> bool:
@@ -26,6 +27,14 @@ def as_texts(values: Any) -> list[str]:
         return []
     several = not isinstance(values, str) and hasattr(values, "__iter__")
     return [tidy(str(value)) for value in (values if several else [values])]
+
+
+def spellings(values: Any, grid: Grid) -> set[str]:
+    """Return the texts that an argument's labels have in a grid, where 9 may be written 9.0."""
+    wanted = as_texts(values)
+    plain = {_NEEDLESS_ZEROS.sub(r"\1", text) for text in wanted}
+    found = grid.values() if wanted else []
+    return {*wanted, *(text for text in found if _NEEDLESS_ZEROS.sub(r"\1", text) in plain)}
 
 
 @dataclass
@@ -212,9 +221,9 @@ def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
         beyond = grid.cells[:, width:].any(axis=1)
         if beyond.any():
             raise ValueError(
-                f"line {grid.lines[np.argmax(beyond)]} has more cells than the {width} of the "
-                f"header on line {grid.lines[0]}; quote a cell that holds the delimiter, or pass "
-                "delimiter=, skip_rows= or header="
+                f"line {grid.lines[np.argmax(beyond)]} has more cells than the {width} of line "
+                f"{grid.lines[0]}, which was taken as the header; quote a cell that holds the "
+                "delimiter, or pass delimiter=, skip_rows= or header="
             )
         names, captions, n_rows = _read_header(grid)
         report.note("extra header rows", n_rows - 1)

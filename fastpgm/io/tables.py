@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastpgm._checks import check_choice
 from fastpgm.io.grid import Grid, look_alikes
-from fastpgm.io.sheet import as_texts, is_number, read_grid, split_header
+from fastpgm.io.sheet import as_texts, is_number, read_grid, spellings, split_header
 from fastpgm.io.source import File, Report, reading
 
 # What a column's texts must all look like to be converted. None of these admits 007 or +1.
@@ -143,8 +143,9 @@ def read_table(
         values, doubts = {}, {}
         table.body.cells = np.asfortranarray(table.body.cells)
         for j in chosen:
-            name, absent = table.names[j], set(as_texts(markers.get(j)))
-            values[name], doubts[name] = _categorical(table.body.columns(j), absent, as_text)
+            name, column = table.names[j], table.body.columns(j)
+            absent = spellings(markers.get(j), column)
+            values[name], doubts[name] = _categorical(column, absent, as_text)
         _note_doubts(doubts, source.report)
         frame = pd.DataFrame(values)
         frame.attrs["report"] = dict(source.report)

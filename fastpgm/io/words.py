@@ -89,7 +89,7 @@ def parse_position(name: str) -> tuple[str, int, bool] | None:
 
     The last value tells whether the name surely means a rank, as "Option 2" does not.
     """
-    words = plain(name)
+    words = re.sub(r" (optional|required|mandatory|if any)$", "", plain(name))
     for pattern, sure in _NUMBERINGS.items():
         if matches := list(re.finditer(pattern, words)):
             last = matches[-1]

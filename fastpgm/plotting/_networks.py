@@ -129,9 +129,12 @@ def _draw_network(outline: Outline, small_leaf: int) -> tuple[Canvas, bool]:
 def network_canvas(model: Any, max_depth: int | None, small_leaf: int = _SMALL_LEAF) -> Canvas:
     """Lay out a network; the parameters are those of `plot_network`."""
     if not hasattr(model, "_outline"):
+        path, member = "", model
+        while hasattr(member, "estimators_"):
+            path, member = f"{path}.estimators_[0]", member.estimators_[0]
+        hint = f"; draw a member, such as model{path}" if hasattr(member, "_outline") else ""
         raise TypeError(
-            "expected a CutsetNetwork or a ChowLiuTree, such as one of an ensemble's "
-            f"estimators_; got {type(model).__name__}"
+            f"expected a CutsetNetwork or a ChowLiuTree; got {type(model).__name__}{hint}"
         )
     check_is_fitted(model)
     if "columns" in (top := model._outline(0)):

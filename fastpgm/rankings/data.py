@@ -58,12 +58,21 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
         return sorted(labels, key=repr)
 
 
+def _is_blank(label: Any) -> bool:
+    return not label if isinstance(label, str) else pd.isna(label) is True
+
+
 def encode_order(order: list[Any], numbers: Mapping[Any, int], place: str) -> list[int]:
     """Return the item numbers of one order; `place` names it in an error."""
     try:
         row = [numbers[label] for label in order]
     except (KeyError, TypeError):
         label = next(x for x in order if not isinstance(x, Hashable) or x not in numbers)
+        if _is_blank(label):
+            raise ValueError(
+                f"{place} skips a rank, with {label!r}; remove the gap, or use read_rankings, "
+                "which has policies for it"
+            ) from None
         raise ValueError(
             f"{place} lists {label!r}, which is not among the items: {brief(numbers)}"
         ) from None
@@ -146,7 +155,8 @@ class Rankings:
         Parameters
         ----------
         orders : iterable of lists, or 2-D array or DataFrame
-            Each lists distinct items, best first, and may stop early. None or NaN may pad its end.
+            Each lists distinct items, best first, and may stop early. None, NaN or an empty string
+            may pad its end.
         items : list, optional
             All the labels. By default, those that occur, sorted.
         unranked : {"below", "unknown"}
@@ -162,13 +172,14 @@ class Rankings:
             check_sequence(f"ballot {i}", order)
             for i, order in enumerate(check_sequence("orders", orders))
         ]
+        items = () if items is None else check_items(items)
         for row in rows:
-            while row and pd.isna(row[-1]) is True:
+            while row and _is_blank(row[-1]) and not (isinstance(row[-1], str) and "" in items):
                 row.pop()
-        if items is None:
+        if not items:
             seen = {label for row in rows for label in row if isinstance(label, Hashable)}
-            items = in_order(label for label in seen if pd.isna(label) is not True)
-        numbers = {label: number for number, label in enumerate(check_items(items))}
+            items = check_items(in_order(label for label in seen if not _is_blank(label)))
+        numbers = {label: number for number, label in enumerate(items)}
         check_size(len(rows), len(numbers))
         codes = np.full((len(rows), len(numbers)), -1, np.int16)
         for i, row in enumerate(rows):
