@@ -403,3 +403,8 @@ def test_a_name_that_could_be_padding_is_reported():
     assert ballots.items == ("A", "B", "N/A")
     assert ballots.report == {"ballots that end in 'N/A', read as an item (see missing=)": 1}
     assert not read("Rank 1,Rank 2\nA,NA\nNA,A").report
+
+
+def test_a_missing_code_with_zeros_never_becomes_a_numbered_item():
+    assert orders("1st choice,2nd choice\n1,99.0\n2,1", missing=[99.0]) == ["1", "21"]
+    assert orders("Order\n2>3=99.00\n3>2", missing=[99]) == ["23", "32"]

@@ -11,7 +11,7 @@ from fastpgm.io.detection import detect
 from fastpgm.io.elections import election_format, read_blt, read_preflib
 from fastpgm.io.layouts import Layouts, has_header
 from fastpgm.io.policies import POLICIES, Marks, apply_policies
-from fastpgm.io.sheet import Sheet, as_texts, read_grid, spellings, split_header
+from fastpgm.io.sheet import Sheet, as_texts, missing_codes, read_grid, split_header
 from fastpgm.io.source import File, Report, reading
 from fastpgm.rankings.data import MAX_BALLOTS, Rankings, check_items
 
@@ -202,8 +202,7 @@ def read_rankings(
                 header = has_header(grid)
                 report.note("first rows read as a ballot, not a header (see header=)", not header)
             table = split_header(grid, header, report)
-            absent = spellings(missing, table.body)
-            reader = Layouts(table, report, declared, absent, separator, first_rank)
+            reader = Layouts(table, report, declared, missing_codes(missing), separator, first_rank)
             marks = _read_sheet(reader, layout, columns, question and str(question), count)
         if declared:
             _declare(marks, declared)

@@ -13,7 +13,7 @@ from fastpgm._checks import brief
 from fastpgm.io import words
 from fastpgm.io.grid import Grid, look_alikes, tidy
 from fastpgm.io.policies import BLANK, OVERVOTE, Marks
-from fastpgm.io.sheet import Sheet, is_number, spellings
+from fastpgm.io.sheet import Sheet, is_number, without_zeros
 from fastpgm.io.source import Report, distinct
 from fastpgm.rankings.data import check_size
 
@@ -90,9 +90,12 @@ class Layouts:
     separator: str | None
     first_rank: int | None
 
+    def _is_missing(self, text: str) -> bool:
+        return without_zeros(text) in self.missing
+
     def rank_of(self, text: str) -> float:
         """Return a cell's rank: -1 for none, NaN if it is no rank."""
-        return -1 if text in self.missing else words.parse_rank(text)
+        return -1 if self._is_missing(text) else words.parse_rank(text)
 
     def _ranks(self, columns: list[int], n_items: int) -> np.ndarray:
         """Return the columns' ranks as written, with -1 for none."""
@@ -105,7 +108,7 @@ class Layouts:
             codes = np.isin(ranks, [77, 88, 97, 98, 99, 998, 999, 9999]) & (ranks > most)
             grid.refuse(codes, f"is too high a rank for {n_items} items; {advice}", names)
         for number in grid.used():
-            if self.rank_of(text := grid.texts[number]) < 0 and text not in self.missing:
+            if self.rank_of(text := grid.texts[number]) < 0 and not self._is_missing(text):
                 self.report.note(
                     f"cells of {text!r} read as unranked", np.sum(grid.cells == number)
                 )
@@ -152,7 +155,7 @@ class Layouts:
         def cells_of(name: str) -> np.ndarray:
             return grid.map(lambda text: label[text] == name, bool)
 
-        listed = spellings(self.missing, grid)  # one cell's parts are texts of their own
+        listed = self.missing.union(filter(self._is_missing, names))
         blanks = {name for name in names if name.lower() in words.NO_CHOICE} | listed
         if all(map(is_number, names - blanks)):
             if not all(name.endswith(".0") for name in names - blanks):

@@ -29,12 +29,14 @@ def as_texts(values: Any) -> list[str]:
     return [tidy(str(value)) for value in (values if several else [values])]
 
 
-def spellings(values: Any, grid: Grid) -> set[str]:
-    """Return the texts that an argument's labels have in a grid, where 9 may be written 9.0."""
-    wanted = as_texts(values)
-    plain = {_NEEDLESS_ZEROS.sub(r"\1", text) for text in wanted}
-    found = grid.values() if wanted else []
-    return {*wanted, *(text for text in found if _NEEDLESS_ZEROS.sub(r"\1", text) in plain)}
+def without_zeros(text: str) -> str:
+    """Return a whole number such as 9.0 as 9, and any other text as it is."""
+    return _NEEDLESS_ZEROS.sub(r"\1", text)
+
+
+def missing_codes(values: Any) -> set[str]:
+    """Return the argument `missing` as a set in which to look up ``without_zeros(text)``."""
+    return set(map(without_zeros, as_texts(values)))
 
 
 @dataclass

@@ -9,7 +9,14 @@ import pandas as pd
 
 from fastpgm._checks import check_choice
 from fastpgm.io.grid import Grid, look_alikes
-from fastpgm.io.sheet import as_texts, is_number, read_grid, spellings, split_header
+from fastpgm.io.sheet import (
+    as_texts,
+    is_number,
+    missing_codes,
+    read_grid,
+    split_header,
+    without_zeros,
+)
 from fastpgm.io.source import File, Report, reading
 
 # What a column's texts must all look like to be converted. None of these admits 007 or +1.
@@ -44,7 +51,7 @@ def _doubts(texts: list[str]) -> Iterable[str]:
 
 
 def _categorical(column: Grid, missing: set[str], as_text: bool) -> tuple[Any, list[str]]:
-    texts = [text for text in column.values() if text not in missing]
+    texts = [text for text in column.values() if without_zeros(text) not in missing]
     labels = texts if as_text else _labels(texts)
     categories = {label: code for code, label in enumerate(sorted(set(labels)))}
     codes = {text: categories[label] for text, label in zip(texts, labels, strict=True)}
@@ -143,9 +150,8 @@ def read_table(
         values, doubts = {}, {}
         table.body.cells = np.asfortranarray(table.body.cells)
         for j in chosen:
-            name, column = table.names[j], table.body.columns(j)
-            absent = spellings(markers.get(j), column)
-            values[name], doubts[name] = _categorical(column, absent, as_text)
+            name, absent = table.names[j], missing_codes(markers.get(j))
+            values[name], doubts[name] = _categorical(table.body.columns(j), absent, as_text)
         _note_doubts(doubts, source.report)
         frame = pd.DataFrame(values)
         frame.attrs["report"] = dict(source.report)
