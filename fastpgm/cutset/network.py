@@ -204,14 +204,16 @@ class CutsetNetwork(Drawn, TableModel):
             yield from (grower(trial).run() for trial in trials)
             return
         first = grower(trials[0]).run()
-        same, networks = Plan(first.circuit.split, first.circuit.child), [first] * len(trials)
+        same, later = Plan(first.circuit.split, first.circuit.child), trials[1:]
+        grown: dict[int, Grown] = {}
 
         def follow(block: slice) -> None:
-            networks[block.stop] = grower(trials[block.stop], plan=same).run()
+            grown[block.start] = grower(later[block.start], plan=same).run()
 
         affordable = max(1, int(_PAIRS_AT_ONCE / packed.n_indicators**2))
-        in_blocks(follow, len(trials) - 1, 1, min(n_threads(self.n_jobs), affordable))
-        yield from networks
+        in_blocks(follow, len(later), 1, min(n_threads(self.n_jobs), affordable))
+        yield first
+        yield from (grown[index] for index in range(len(later)))
 
     def _relearn(self, data: Data, weight: np.ndarray, rng: np.random.Generator) -> Grown:
         packed, plan = PackedSet.of(data), Plan(self._circuit.split, self._circuit.child)

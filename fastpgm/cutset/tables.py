@@ -130,7 +130,7 @@ def as_table(X: Any) -> Table:
         raise TypeError("this model is for tables; use RiffleModel or PlackettLuce for Rankings")
     if isinstance(X, str | PathLike):
         raise TypeError(f"expected a table, not the path {X!r}; read it with fastpgm.read_table")
-    if isinstance(X, Mapping) and not sparse.issparse(X):
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # a dok_array is a dict
         raise TypeError("expected a table, not a dict; for one row, pass pandas.DataFrame([row])")
     if hasattr(X, "columns") and hasattr(X, "to_pandas"):
         X = X.to_pandas()

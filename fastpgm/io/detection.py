@@ -133,24 +133,29 @@ class Detector:
                 found.append(Found("orders", columns, question))
         return found
 
-    def further_rank(self, run: list[int], spare: list[int]) -> int | None:
-        """Return a column that seems to go on with a run of ranks, by its name or its cells."""
-        parsed = {j: words.parse_position(self.sheet.captions[j]) for j in run + spare}
-        taken, cells = {each[1] for j in run if (each := parsed[j])}, self.sample.cells[:, run]
-        for j in spare if taken else []:
-            if (each := parsed[j]) and each[2] and each[1] not in taken:
-                return j
-            own = self.sample.cells[:, j]
-            filled = (own > 0) & (self.ranks[:, j] != -1)
-            if (
-                j not in self.about_voter
-                and filled.any()
-                and np.isin(own[filled], cells).mean() > 0.5
-            ):
-                repeats = (own[:, None] == cells).any(axis=1)
-                if repeats[filled].mean() < 0.1:
-                    return j
-        return None
+    def check_whole(self, run: list[int], readings: list[Found]) -> None:
+        """Refuse a run of ranks if a column outside all `readings` seems to go on with it."""
+        captions = self.sheet.captions
+        taken = {parsed[1] for j in run if (parsed := words.parse_position(captions[j]))}
+        if not taken:
+            return
+        used = {j for each in readings for j in each.columns}
+        for j in (j for j in self.columns if j not in used):
+            _, position, sure = words.parse_position(captions[j]) or ("", 0, False)
+            if (sure and position not in taken) or self._adds_choices(j, run):
+                raise ValueError(
+                    f"the column {self.names[j]!r} may hold a further choice; list the ranks' "
+                    "columns in columns=, best first"
+                )
+
+    def _adds_choices(self, column: int, run: list[int]) -> bool:
+        """Tell whether a column holds a run's items, and seldom one that its row already has."""
+        own, cells = self.sample.cells[:, column], self.sample.cells[:, run]
+        filled = (own > 0) & (self.ranks[:, column] != -1)
+        if column in self.about_voter or not filled.any():
+            return False
+        repeats = (own[:, None] == cells).any(axis=1)
+        return bool(np.isin(own[filled], cells).mean() > 0.5 and repeats[filled].mean() < 0.1)
 
     def _lists_items(self, columns: list[int]) -> bool:
         """Tell whether columns draw on one set of labels, with few repeats in a row."""
@@ -312,14 +317,13 @@ def detect(
         if layout is None and len(columns) == 3 and (found := detector.long()) and found[0].columns:
             return found[0]
         return Found(layout or _layout_of(detector), columns)
-    found = detector.candidates()
-    spare = [j for j in columns if not any(j in each.columns for each in found)]
-    if not found:
+    readings = detector.candidates()
+    if not readings:
         raise ValueError(
             f"found no ballots among the columns {brief(reader.sheet.names)}; "
             f"name theirs in columns=, with {_LAYOUTS}"
         )
-    found = [each._replace(question=each.question or detector.title(each)) for each in found]
+    found = [each._replace(question=each.question or detector.title(each)) for each in readings]
     if question is not None and found[0].layout != "long":
         found = [found[words.match_question(question, [each.question for each in found])]]
     found = [each for each in found if not each.doubt] or found[:1]
@@ -331,12 +335,6 @@ def detect(
         )
     if found[0].doubt:
         raise ValueError(found[0].doubt)
-    if (
-        found[0].layout == "orders"
-        and (j := detector.further_rank(found[0].columns, spare)) is not None
-    ):
-        raise ValueError(
-            f"the column {detector.names[j]!r} may hold a further choice; list the ranks' columns "
-            "in columns=, best first"
-        )
+    if found[0].layout == "orders":
+        detector.check_whole(found[0].columns, readings)
     return found[0]

@@ -173,8 +173,9 @@ class Rankings:
             for i, order in enumerate(check_sequence("orders", orders))
         ]
         items = () if items is None else check_items(items)
+        declared = set(items)  # the empty string may be an item
         for row in rows:
-            while row and _is_blank(row[-1]) and not (isinstance(row[-1], str) and "" in items):
+            while row and _is_blank(row[-1]) and row[-1] not in declared:
                 row.pop()
         if not items:
             seen = {label for row in rows for label in row if isinstance(label, Hashable)}
