@@ -8,12 +8,13 @@ from numba import njit
 from benchmarks import numpy_dcsn
 from benchmarks.common import Comparison, Floor, timed
 from fastpgm import ChowLiuTree, CutsetNetwork, datasets
+from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.kernels import simd
-from fastpgm.kernels.counting import WORDS, count_pairs
-from fastpgm.kernels.information import binary_information
-from fastpgm.kernels.trees import make_workspace
+from fastpgm.kernels.tables.counting import WORDS, count_pairs
+from fastpgm.kernels.tables.information import binary_information
+from fastpgm.kernels.tables.trees import make_workspace
 
 EIGHT = "nltcs", "plants", "dna", "jester", "baudio", "bnetflix", "accidents", "pumsb_star"
 
@@ -110,7 +111,7 @@ def _information(counts: np.ndarray, lines: np.ndarray, out: np.ndarray, repeats
 
 def _packed(name: str) -> PackedSet:
     train = datasets.load_debd(name)[0]
-    return PackedSet(*Columns.learn(train), np.ones(len(train)))
+    return PackedSet(TrainingSet(*Columns.learn(train)))
 
 
 def popcount_floor() -> Floor:

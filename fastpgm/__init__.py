@@ -3,8 +3,8 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _Module
 
-from fastpgm._errors import DataWarning
 from fastpgm._version import __version__
+from fastpgm.core.errors import DataWarning
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.ensemble.bagging import Bagging
@@ -13,8 +13,8 @@ from fastpgm.ensemble.mixture import Mixture
 from fastpgm.ensemble.riffle import RiffleEnsemble
 from fastpgm.ensemble.stacking import Stacking
 from fastpgm.io.ballots import read_rankings
-from fastpgm.io.models import load
 from fastpgm.io.tables import read_table
+from fastpgm.persistence.archive import load
 from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.hierarchy import Hierarchy
 from fastpgm.rankings.plackett_luce import PlackettLuce

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pooch
 
-from fastpgm._checks import check_choice
+from fastpgm.core.checks import check_choice
 from fastpgm.io.ballots import read_rankings
 from fastpgm.rankings.data import Rankings
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from fastpgm._archive import replacing
+from fastpgm.persistence.files import replacing
 
 
 def tell(message: str) -> None:

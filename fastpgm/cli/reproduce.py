@@ -11,9 +11,9 @@ from pathlib import Path
 
 import joblib
 
-from fastpgm._archive import replacing
 from fastpgm.cli.common import add_jobs, add_out, make_folder, save_picture, tell
-from fastpgm.cli.result import Result
+from fastpgm.persistence.files import replacing
+from fastpgm.results.entry import Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def all_results() -> list[Result]:
     """Return every figure and table."""
-    from fastpgm.cli import ranking_results, table_results  # these import Matplotlib
+    from fastpgm.results import rankings, tables  # these import Matplotlib
 
-    return [*ranking_results.RESULTS, *table_results.RESULTS]
+    return [*rankings.RESULTS, *tables.RESULTS]
 
 
 def _choose(patterns: list[str]) -> list[Result]:

@@ -1,15 +1,16 @@
 """Tables as people have them, to and from category numbers."""
 
 from collections.abc import Container, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from fastpgm._base import Encoding
-from fastpgm._checks import brief, require
+from fastpgm.core.checks import brief
+from fastpgm.core.family import Encoding
 from fastpgm.cutset.categories import OTHER_TYPE, check_width, learn_categories
 from fastpgm.cutset.tables import as_table
+from fastpgm.persistence.arrays import require
 
 
 class Columns(Encoding):
@@ -18,8 +19,6 @@ class Columns(Encoding):
     `names` is None for an array, whose columns go by position. A dtype is a pandas or NumPy name,
     or "ordered" for an ordered categorical.
     """
-
-    family = "table"
 
     def __init__(
         self, names: list[Hashable] | None, categories: list[list[Any]], dtypes: list[str]
@@ -41,7 +40,7 @@ class Columns(Encoding):
         self._zero_one = all(values == [0, 1] for values in categories)
 
     @classmethod
-    def learn(cls, X: Any, X_val: Any = None) -> tuple["Columns", np.ndarray]:
+    def learn(cls, X: Any, X_val: Any = None) -> tuple[Self, np.ndarray]:
         """Return the encoding of a training table, and its codes."""
         table = as_table(X)
         if not table.n_rows:

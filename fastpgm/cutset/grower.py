@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpgm._parallel import checkpoint, in_blocks, progress
+from fastpgm.core.parallel import checkpoint, in_blocks, progress
 from fastpgm.cutset.packing import PackedSet
-from fastpgm.kernels import growth
-from fastpgm.kernels.growth import Growth, Rules
-from fastpgm.kernels.inference import Circuit
-from fastpgm.kernels.splits import Smoothing, score_splits
-from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices
+from fastpgm.kernels.tables import growth
+from fastpgm.kernels.tables.growth import Growth, Rules
+from fastpgm.kernels.tables.inference import Circuit
+from fastpgm.kernels.tables.splits import Smoothing, score_splits
+from fastpgm.kernels.tables.trees import Workspace, make_workspace, pair_matrices
 
 _SPLITS = {"likelihood": growth.LIKELIHOOD, "entropy": growth.ENTROPY, "random": growth.RANDOM}
 _NO_PLAN = np.zeros(0, np.int32)
@@ -43,7 +43,7 @@ class Grown(NamedTuple):
     """A network, with what was learned on the way."""
 
     circuit: Circuit
-    pseudo: np.ndarray  # the smoothing's share of each cell, if asked for
+    pseudo: np.ndarray  # the smoothing's share of each entry, if asked for
     nodes: np.ndarray | None = None  # growth.NODE records
 
 
@@ -101,20 +101,20 @@ class Grower:
             root["slot"] = root["free_slot"] = root["alpha"] = 1
         else:
             priors = (packed.marginal_prior if self.rules.divides else packed.uniform_prior)[None]
-        n_cells = len(packed.work.log_table)
+        n_entries = len(packed.work.log_table)
         return Growth(
-            cursor,
-            nodes,
-            rows,
-            valid_rows,
-            np.empty(len(rows) + len(valid_rows) + 2, np.int32),
-            priors,
-            np.empty(len(n_values), np.int32),
-            np.empty(n_values.max()),
-            np.empty(len(n_values), np.int32),
-            np.empty(len(n_values), np.int32),
-            np.empty(n_cells),
-            np.empty(n_cells if self.keep_pseudo else 0),
+            cursor=cursor,
+            nodes=nodes,
+            rows=rows,
+            valid_rows=valid_rows,
+            spare_rows=np.empty(len(rows) + len(valid_rows) + 2, np.int32),
+            priors=priors,
+            candidates=np.empty(len(n_values), np.int32),
+            weights=np.empty(n_values.max()),
+            column=np.empty(len(n_values), np.int32),
+            parent=np.empty(len(n_values), np.int32),
+            log_table=np.empty(n_entries),
+            pseudo=np.empty(n_entries if self.keep_pseudo else 0),
         )
 
     def run(self) -> Grown:
@@ -135,26 +135,26 @@ class Grower:
         state, nodes = self.state, self.state.nodes[: cursor["n_nodes"]]
         parents = state.parent[: cursor["n_factors"], None].copy()
         circuit = Circuit(
-            self.table.n_values,
-            nodes["split"].astype(np.int32),
-            nodes["child"].astype(np.int32),
-            np.log(nodes["weight"]),
-            nodes["first_factor"].copy(),
-            nodes["first_cell"].copy(),
-            state.column[: cursor["n_factors"]].copy(),
-            parents,
-            parents,
-            state.log_table[: cursor["n_cells"]].copy(),
+            n_values=self.table.n_values,
+            split=nodes["split"].astype(np.int32),
+            child=nodes["child"].astype(np.int32),
+            log_weight=np.log(nodes["weight"]),
+            first_factor=nodes["first_factor"].copy(),
+            first_entry=nodes["first_entry"].copy(),
+            column=state.column[: cursor["n_factors"]].copy(),
+            parents=parents,
+            scope=parents,
+            log_table=state.log_table[: cursor["n_entries"]].copy(),
         )
-        return Grown(circuit, state.pseudo[: cursor["n_cells"]], nodes)
+        return Grown(circuit, state.pseudo[: cursor["n_entries"]], nodes)
 
     def _make_room(self) -> None:
         """Enlarge whichever arrays could not take one more node."""
         state, cursor = self.state, self.state.cursor[0]
         factors = cursor["n_factors"] + len(state.candidates)
-        cells = cursor["n_cells"] + len(self.packed.work.log_table)
-        needed = {"nodes": cursor["n_nodes"] + len(state.weights), "log_table": cells}
-        needed |= {"column": factors, "parent": factors, "pseudo": cells * self.keep_pseudo}
+        entries = cursor["n_entries"] + len(self.packed.work.log_table)
+        needed = {"nodes": cursor["n_nodes"] + len(state.weights), "log_table": entries}
+        needed |= {"column": factors, "parent": factors, "pseudo": entries * self.keep_pseudo}
         for name, size in needed.items():
             old = getattr(state, name)
             if size > len(old):

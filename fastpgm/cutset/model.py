@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._base import Data, Rows
-from fastpgm._checks import check_choice
-from fastpgm.cutset import circuit, gaps, storage
-from fastpgm.cutset.clusters import naive_bayes_clusters
-from fastpgm.cutset.encoding import Columns
+from fastpgm.core.checks import check_choice
+from fastpgm.core.training import TrainingSet
+from fastpgm.cutset import circuit, missing, storage
+from fastpgm.cutset.family import TABLES
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.cutset.queries import TableQueries
-from fastpgm.kernels.inference import Circuit
+from fastpgm.kernels.tables.inference import Circuit
 
 _STRUCTURE_ROUNDS = 3  # of stochastic EM with the model's own learner
 
@@ -22,7 +21,7 @@ _STRUCTURE_ROUNDS = 3  # of stochastic EM with the model's own learner
 class TableModel(TableQueries):
     """A model of a discrete table."""
 
-    _family = "table"
+    _family = TABLES
     _circuit: Circuit
     handle_unknown: str
 
@@ -35,83 +34,64 @@ class TableModel(TableQueries):
     def _check_params(self) -> None:
         check_choice("handle_unknown", self.handle_unknown, ["error", "missing"])
 
-    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Columns, np.ndarray]:
-        return Columns.learn(X, X_val)
-
-    @abstractmethod
-    def _learn(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> Grown:
-        """Learn from rows without gaps. `pseudo` is wanted if ``data.cache`` says "filled"."""
-
-    def _relearn(self, data: Data, weight: np.ndarray, rng: np.random.Generator) -> Grown:
-        """Learn again, keeping whatever a mixture's M step keeps."""
-        return self._learn(data, weight, None, rng)
-
-    def _filled(
-        self, net: Circuit, data: Data, weight: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Data, np.ndarray]:
-        """Return the rows that have weight, with their gaps drawn from `net`, and that weight."""
-        used = weight > 0
-        rows = gaps.filled(net, Rows(data.codes[used], data.weight[used]), rng, self.n_jobs)
-        return Data(self._encoding, *rows, {"filled": True}), weight[used]
-
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        valid_gaps = valid is not None and self._validates and valid.codes.min() < 0
-        if not gaps.has_gaps(data) and not valid_gaps:
-            self._circuit = self._learn(data, weight, valid, rng).circuit
-            return
-        rows = Rows(data.codes[weight > 0], weight[weight > 0])
-        net = gaps.first_guess(self._encoding, rows, self.n_jobs)
-        for _ in range(_STRUCTURE_ROUNDS):
-            checks = gaps.filled(net, valid, rng, self.n_jobs) if valid and valid_gaps else valid
-            grown = self._learn(*self._filled(net, data, weight, rng), checks, rng)
-            net = grown.circuit
-        self._circuit = gaps.polish(grown, rows, self.n_jobs)[0] if gaps.has_gaps(data) else net
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return {"lenient": self.handle_unknown == "missing"}
 
     @property
     def _validates(self) -> bool:
         """Whether `_learn` uses validation rows."""
         return False
 
-    def _update(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        if gaps.has_gaps(data):
-            data, weight = self._filled(self._circuit, data, weight, rng)
-        self._circuit = self._relearn(data, weight, rng).circuit
+    @abstractmethod
+    def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
+        """Learn from complete rows, and perhaps keep the pseudo-counts, which EM needs."""
 
-    def _clusters(
-        self, data: Data, weight: np.ndarray, n_clusters: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        if gaps.has_gaps(data):
-            rows = Rows(data.codes, data.weight)
-            tree = gaps.first_guess(data.encoding, rows, self.n_jobs)
-            data = Data(data.encoding, *gaps.filled(tree, rows, rng, self.n_jobs))
-        return naive_bayes_clusters(data, weight, n_clusters, rng)
+    def _relearn(self, train: TrainingSet, rng: np.random.Generator) -> Grown:
+        """Learn again, keeping whatever a mixture's M step keeps."""
+        return self._learn(train, rng, False)
 
-    def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
-        return circuit.log_evidence(self._circuit, codes, self.n_jobs)
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        incomplete, valid = missing.has_missing(train), train.valid
+        fills_valid = self._validates and missing.has_missing(valid)
+        if not incomplete and not fills_valid:
+            self._circuit = self._learn(train, rng, False).circuit
+            return
+        used = train.compact()
+        rows = TrainingSet(train.encoding, used.codes, used.weight)
+        net = missing.first_guess(rows, self.n_jobs)
+        for _ in range(_STRUCTURE_ROUNDS):
+            if valid and fills_valid:
+                used = used.validated_by(missing.filled(net, valid, rng, self.n_jobs))
+            grown = self._learn(missing.filled(net, used, rng, self.n_jobs), rng, True)
+            net = grown.circuit
+        self._circuit = missing.fit_em(grown, rows, self.n_jobs)[0] if incomplete else net
 
-    def _log_evidence_of(self, data: Data) -> np.ndarray:
+    def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        if missing.has_missing(train):
+            train = missing.filled(self._circuit, train.compact(), rng, self.n_jobs)
+        self._circuit = self._relearn(train, rng).circuit
+
+    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
+        return circuit.log_prob(self._circuit, codes, self.n_jobs)
+
+    def _log_prob_of(self, rows: TrainingSet) -> np.ndarray:
         net = self._circuit
         if (
             len(net.split) > 1
-            or gaps.has_gaps(data)
+            or missing.has_missing(rows)
             or circuit.table_sizes(net, net.parents).max() > 256
         ):
-            return self._log_evidence(data.codes)
-        return circuit.log_evidence_by_column(net, PackedSet.of(data))
+            return self._log_prob(rows.codes)
+        return circuit.log_prob_by_column(net, rows.shared(PackedSet))
 
-    def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
+    def _marginals(self, codes: np.ndarray) -> np.ndarray:
         return circuit.marginals(self._circuit, codes, self.n_jobs)
 
     def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return circuit.complete(self._circuit, codes, rng, self.n_jobs)
 
-    def _most_probable(self, codes: np.ndarray) -> np.ndarray:
+    def _mode(self, codes: np.ndarray) -> np.ndarray:
         return circuit.complete(self._circuit, codes, None, self.n_jobs)
 
     def _arrays(self) -> dict[str, np.ndarray]:

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm._base import Data, Rows, hold_out
-from fastpgm._checks import check_choice, check_number, stored
-from fastpgm._display import Drawn
-from fastpgm._parallel import in_blocks, n_threads
+from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.display import Drawn
+from fastpgm.core.parallel import in_blocks, n_threads
+from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
 from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.cutset.tree import AUTO_SHRINKAGE, MIN_ALPHA
+from fastpgm.persistence.arrays import stored
 
 # The first alpha chooses the splits, and every later trial follows them.
 _AUTO_ALPHAS = (100.0, 10.0, 1000.0)
@@ -164,24 +165,18 @@ class CutsetNetwork(Drawn, TableModel):
             alpha, prior, float(shrinkage), self.split, min_size, candidates, min_branch
         )
 
-    def _learn(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> Grown:
-        packed, seed = PackedSet.of(data), int(rng.integers(2**63))
+    def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
+        packed, seed = train.shared(PackedSet), int(rng.integers(2**63))
         alphas = _AUTO_ALPHAS if self._auto else _options(self.alpha)
         sizes = _options(self.min_samples_split)
         if isinstance(self.min_samples_split, str):
-            sizes = [max(20, weight.sum() / 100)]
+            sizes = [max(20, train.weight.sum() / 100)]
         settings, plan = self._settings(packed, alphas[0], min(sizes)), None
         if self._validates:
-            rest, share = data, weight
-            if valid is None:
-                rest, valid = hold_out(data, weight, rng)
-                share = rest.weight
             trials, best = [replace(settings, alpha=alpha) for alpha in alphas], -np.inf
             if self._auto and self.shrinkage == "auto":
                 trials += [replace(settings, shrinkage=value) for value in _MORE_SHRINKAGE]
-            networks = self._try(trials, PackedSet.of(rest), share, valid, seed)
+            networks = self._try(trials, *train.split(rng), seed)
             for trial, grown in zip(trials, networks, strict=True):
                 for size in sizes:  # one deep network, cut back, serves every size
                     cut, score = cut_back(grown, size, self._prunes)
@@ -189,17 +184,15 @@ class CutsetNetwork(Drawn, TableModel):
                         best, plan, settings = score, cut, replace(trial, min_size=size)
         self.alpha_, self.min_samples_split_ = float(settings.alpha), float(settings.min_size)
         self.shrinkage_ = settings.shrinkage
-        keep = "filled" in data.cache
-        return Grower(
-            packed, weight, settings, plan=plan, keep_pseudo=keep, seed=seed, n_jobs=self.n_jobs
-        ).run()
+        options: dict[str, Any] = {"keep_pseudo": keep_pseudo, "seed": seed, "n_jobs": self.n_jobs}
+        return Grower(packed, train.weight, settings, plan=plan, **options).run()
 
     def _try(
-        self, trials: list[Settings], packed: PackedSet, weight: np.ndarray, valid: Rows, seed: int
+        self, trials: list[Settings], train: TrainingSet, valid: TrainingSet, seed: int
     ) -> Iterator[Grown]:
         """Grow a network with each of the settings, scoring its nodes on the validation rows."""
-        checks = PackedSet(self._encoding, *valid)
-        grower = partial(Grower, packed, weight, valid=checks, seed=seed, n_jobs=self.n_jobs)
+        packed, checks = train.shared(PackedSet), valid.shared(PackedSet)
+        grower = partial(Grower, packed, train.weight, valid=checks, seed=seed, n_jobs=self.n_jobs)
         if not self._auto:
             yield from (grower(trial).run() for trial in trials)
             return
@@ -215,10 +208,11 @@ class CutsetNetwork(Drawn, TableModel):
         yield first
         yield from (grown[index] for index in range(len(later)))
 
-    def _relearn(self, data: Data, weight: np.ndarray, rng: np.random.Generator) -> Grown:
-        packed, plan = PackedSet.of(data), Plan(self._circuit.split, self._circuit.child)
+    def _relearn(self, train: TrainingSet, rng: np.random.Generator) -> Grown:
+        packed, plan = train.shared(PackedSet), Plan(self._circuit.split, self._circuit.child)
         settings = self._settings(packed, self.alpha_, self.min_samples_split_)
-        return Grower(packed, weight, replace(settings, shrinkage=self.shrinkage_), plan=plan).run()
+        settings = replace(settings, shrinkage=self.shrinkage_)
+        return Grower(packed, train.weight, settings, plan=plan).run()
 
     def _arrays(self) -> dict[str, np.ndarray]:
         chosen = np.array([self.alpha_, self.min_samples_split_, self.shrinkage_])

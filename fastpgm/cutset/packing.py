@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fastpgm._base import Data
-from fastpgm._parallel import checkpoint
-from fastpgm.cutset.encoding import Columns
-from fastpgm.kernels.counting import Packed, combine, count_pairs, cut_rows, pack
-from fastpgm.kernels.scoring import GROUP
-from fastpgm.kernels.trees import Workspace, make_workspace, pair_matrices, whole_vectors
+from fastpgm.core.parallel import checkpoint
+from fastpgm.core.training import TrainingSet
+from fastpgm.kernels.tables.counting import Packed, combine, count_pairs, cut_rows, pack
+from fastpgm.kernels.tables.scoring import GROUP
+from fastpgm.kernels.tables.trees import Workspace, make_workspace, pair_matrices, whole_vectors
 
 _PAIRS_PER_CALL = 2e11  # rows times indicators squared: a fraction of a second of popcounts
 
@@ -21,9 +20,8 @@ class PackedSet:
     The table has no gaps, except to count pairs with `binary` turned off.
     """
 
-    def __init__(
-        self, columns: Columns, codes: np.ndarray, weight: np.ndarray, binary: bool = True
-    ) -> None:
+    def __init__(self, rows: TrainingSet, binary: bool = True) -> None:
+        columns, codes, weight = rows.encoding, rows.codes, rows.weight
         self.columns, self.codes, self.weight = columns, codes, weight
         binary = binary and columns.binary
         first = np.arange(codes.shape[1], dtype=np.int32) if binary else columns.starts[:-1]
@@ -37,13 +35,6 @@ class PackedSet:
             pack(codes, first, bits)
         self.table = Packed(bits, weight, False, binary, columns.n_values, first)
         self._local = threading.local()
-
-    @classmethod
-    def of(cls, data: Data) -> "PackedSet":
-        """Return the packed copy that all members of an ensemble share."""
-        if "packed" not in data.cache:
-            data.cache["packed"] = cls(data.encoding, data.codes, data.weight)
-        return data.cache["packed"]
 
     def select(self, weight: np.ndarray) -> tuple[Packed, np.ndarray]:
         """Return the table and the list of rows that stand for these weights.

@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm._base import Model
+from fastpgm.core.model import Model
 from fastpgm.cutset.encoding import Columns
-
-_for_tables = available_if(lambda self: self._family == "table")
 
 
 class TableQueries(Model):
@@ -21,8 +18,6 @@ class TableQueries(Model):
     @property
     def _columns(self) -> Columns:
         check_is_fitted(self)
-        if not isinstance(self._encoding, Columns):
-            raise AttributeError("a ranking model has no columns")
         return self._encoding
 
     @property
@@ -43,7 +38,6 @@ class TableQueries(Model):
             raise AttributeError("the columns have no names")
         return np.array(self._columns.labels, object)
 
-    @_for_tables
     def marginals(self, given: Any = None) -> dict[Hashable, pd.Series]:
         """Return the exact distribution of every column, given some evidence.
 
@@ -58,14 +52,13 @@ class TableQueries(Model):
             For each column, the probability of each category. A given column is certain.
         """
         columns = self._columns
-        flat = self._conditional("marginals", columns.encode_given(given, self._lenient))[0]
+        flat = self._expectation("marginals", columns.encode_given(given, **self._reading))[0]
         parts = np.split(flat, columns.starts[1:-1])
         return {
             label: pd.Series(parts[j], columns.index(j), name="probability")
             for j, label in enumerate(columns.labels)
         }
 
-    @_for_tables
     def predict_proba(self, X: Any, target: Hashable | None = None) -> Any:
         """Return the exact distribution of one column, given the rest of each row.
 
@@ -87,7 +80,7 @@ class TableQueries(Model):
         if isinstance(X, pd.DataFrame) and columns.names and target not in (None, *X.columns):
             X = X.reindex(columns=[*X.columns, target])
         ignored = () if target is None else targets
-        codes = columns.encode(X, self._lenient, ignored)
+        codes = columns.encode(X, **self._reading, ignored=ignored)
         parts = [self._given_the_rest(codes, j) for j in targets]
         if not isinstance(X, pd.DataFrame):
             return np.hstack(parts)
@@ -101,10 +94,9 @@ class TableQueries(Model):
         trial, scores = codes.copy(), np.empty((len(codes), self._columns.n_values[j]))
         for value in range(scores.shape[1]):
             trial[:, j] = value
-            scores[:, value] = self._log_evidence(trial)
+            scores[:, value] = self._log_prob(trial)
         return softmax(scores, axis=1)
 
-    @_for_tables
     def impute(self, X: Any) -> Any:
         """Fill in each row's missing cells with their most probable joint values.
 
@@ -121,9 +113,9 @@ class TableQueries(Model):
             A DataFrame, with the same index and order of columns, if `X` is one.
         """
         columns = self._columns
-        codes = columns.encode(X, self._lenient).copy()
+        codes = columns.encode(X, **self._reading).copy()
         gaps = (codes < 0).any(axis=1)
-        codes[gaps] = self._most_probable(codes[gaps])
+        codes[gaps] = self._mode(codes[gaps])
         if not isinstance(X, pd.DataFrame):
             return np.asarray(columns.decode(codes))
         frame = columns.to_frame(codes).set_axis(X.index)

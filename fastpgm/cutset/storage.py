@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastpgm._checks import require, stored
 from fastpgm.cutset.circuit import table_sizes
-from fastpgm.cutset.gaps import branch_starts, run_starts
-from fastpgm.kernels.inference import Circuit
+from fastpgm.cutset.missing import branch_starts, run_starts
+from fastpgm.kernels.tables.inference import Circuit
+from fastpgm.persistence.arrays import require, stored
 
-MAX_CLIQUE_CELLS = 2**20
+MAX_CLIQUE_ENTRIES = 2**20
 _STORED = ("split", "child", "log_weight", "first_factor", "column", "parents", "log_table")
 
 
@@ -23,7 +23,7 @@ def scopes(column: np.ndarray, parents: np.ndarray) -> np.ndarray:
     place = np.argsort(column).tolist()
     sets = [{place[u] for u in row if u >= 0} for row in parents.tolist()]
     for members in reversed(sets):
-        require(len(members) < MAX_CLIQUE_CELLS.bit_length(), "the treewidth is too large")
+        require(len(members) < MAX_CLIQUE_ENTRIES.bit_length(), "the treewidth is too large")
         if members:
             host = max(members)
             sets[host] |= members - {host}
@@ -35,7 +35,7 @@ def scopes(column: np.ndarray, parents: np.ndarray) -> np.ndarray:
 
 def _check_leaves(net: Circuit) -> None:
     """Check that each leaf orders the columns that its path leaves, parents first."""
-    n_columns, pending, spans = len(net.n_values), [(0, ())], []
+    n_columns, pending, extents = len(net.n_values), [(0, ())], []
     while pending:
         node, path = pending.pop()
         column = int(net.split[node])
@@ -46,7 +46,7 @@ def _check_leaves(net: Circuit) -> None:
             continue
         start, size = int(net.first_factor[node]), n_columns - len(path)
         require(size > 0 and 0 <= start <= len(net.column) - size, "a leaf lies out of range")
-        spans.append((start, start + size))
+        extents.append((start, start + size))
         place = np.full(n_columns + 1, -1)  # the last stands for the padding
         place[list(path)] = n_columns
         place[net.column[start : start + size]] = np.arange(size)
@@ -57,7 +57,7 @@ def _check_leaves(net: Circuit) -> None:
         parents = net.parents[start : start + size]
         require((place[parents] < np.arange(size)[:, None]).all(), "a parent follows its child")
         require(parents.shape[1] > 1 or (parents[1:] >= 0).all(), "a tree has two roots")
-    starts, stops = zip(*sorted(spans), strict=True)
+    starts, stops = zip(*sorted(extents), strict=True)
     require((*starts, len(net.column)) == (0, *stops), "the leaves overlap")
 
 
@@ -68,16 +68,16 @@ def from_arrays(arrays: Mapping[str, np.ndarray], n_values: np.ndarray) -> Circu
     parents = stored(arrays, "parents", np.int32, len(column), None)
     first_factor = stored(arrays, "first_factor", np.int64, len(split))
     net = Circuit(
-        n_values,
-        split,
-        stored(arrays, "child", np.int32, len(split)),
-        stored(arrays, "log_weight", np.float64, len(split)),
-        first_factor,
-        first_factor,
-        column,
-        parents,
-        parents,
-        stored(arrays, "log_table", np.float64, None),
+        n_values=n_values,
+        split=split,
+        child=stored(arrays, "child", np.int32, len(split)),
+        log_weight=stored(arrays, "log_weight", np.float64, len(split)),
+        first_factor=first_factor,
+        first_entry=first_factor,
+        column=column,
+        parents=parents,
+        scope=parents,
+        log_table=stored(arrays, "log_table", np.float64, None),
     )
     for name, array, least in ("split", split, -1), ("column", column, 0), ("parents", parents, -1):
         in_range = array.size and least <= array.min() and array.max() < len(n_values)
@@ -95,7 +95,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray], n_values: np.ndarray) -> Circu
         require(len(split) == 1, "a leaf below an OR node has several parents for a column")
         require((np.diff((parents < 0).astype(int)) >= 0).all(), "'parents' is badly padded")
         net = net._replace(scope=scopes(column, parents))
-        require(table_sizes(net, net.scope).max() <= MAX_CLIQUE_CELLS, "a clique is too large")
+        require(table_sizes(net, net.scope).max() <= MAX_CLIQUE_ENTRIES, "a clique is too large")
     sizes = table_sizes(net, parents)
     require(sizes.sum() == len(net.log_table), "'log_table' has the wrong length")
     for logs, starts in (net.log_table, run_starts(net)), (net.log_weight, branch_starts(net)):
@@ -104,5 +104,5 @@ def from_arrays(arrays: Mapping[str, np.ndarray], n_values: np.ndarray) -> Circu
             in_range and np.allclose(np.add.reduceat(np.exp(logs), starts), 1, rtol=0, atol=1e-6),
             "the probabilities do not sum to one",
         )
-    first_cell = (np.cumsum(sizes) - sizes).astype(np.int64)
-    return net._replace(first_cell=first_cell[np.where(split < 0, first_factor, 0)])
+    first_entry = (np.cumsum(sizes) - sizes).astype(np.int64)
+    return net._replace(first_entry=first_entry[np.where(split < 0, first_factor, 0)])

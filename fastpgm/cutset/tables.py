@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from fastpgm._checks import brief
+from fastpgm.core.checks import brief
 
 MAX_CELLS = 4 * 10**9
 _BLOCK = 2**17  # cells converted at a time, so that they are checked while in the cache

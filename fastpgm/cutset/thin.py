@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._base import Data, Rows
-from fastpgm._checks import check_number
-from fastpgm._parallel import checkpoint
+from fastpgm.core.checks import check_number
+from fastpgm.core.parallel import checkpoint
+from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.circuit import table_sizes
 from fastpgm.cutset.grower import Grower, Grown, Settings
 from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
-from fastpgm.cutset.storage import MAX_CLIQUE_CELLS, scopes
-from fastpgm.kernels.arcs import Sample, Search, add_arcs, fill_tables, list_rows
-from fastpgm.kernels.trees import whole_vectors
+from fastpgm.cutset.storage import MAX_CLIQUE_ENTRIES, scopes
+from fastpgm.kernels.tables.arcs import Sample, Search, add_arcs, fill_tables, list_rows
+from fastpgm.kernels.tables.trees import whole_vectors
 
-_MAX_FAMILY_CELLS = 256
+_MAX_FAMILY_ENTRIES = 256
 
 
 def _rerooted(column: np.ndarray, parent: np.ndarray, root: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,12 +29,12 @@ def _rerooted(column: np.ndarray, parent: np.ndarray, root: int) -> tuple[np.nda
     return np.array(order, np.int32), np.array([above[v] for v in order], np.int32)
 
 
-def _make_sample(data: Data, weight: np.ndarray, order: np.ndarray, alpha: float) -> Sample:
-    rows, columns = np.flatnonzero(weight > 0), data.encoding
-    codes, n_values = data.codes[rows], columns.n_values[order]
+def _make_sample(train: TrainingSet, order: np.ndarray, alpha: float) -> Sample:
+    rows, columns = np.flatnonzero(train.weight > 0), train.encoding
+    codes, n_values = train.codes[rows], columns.n_values[order]
     lengths = np.count_nonzero(codes, axis=1)
     first = np.append(0, np.cumsum(n_values - 1))
-    singles = np.diagonal(PackedSet.of(data).marginal_prior)
+    singles = np.diagonal(train.shared(PackedSet).marginal_prior)
     if columns.binary:
         prior = np.column_stack([1 - singles[order], singles[order]])
     else:
@@ -42,7 +42,7 @@ def _make_sample(data: Data, weight: np.ndarray, order: np.ndarray, alpha: float
         prior = singles[np.minimum(columns.starts[order, None] + values, len(singles) - 1)]
     sample = Sample(
         np.ascontiguousarray(codes.T[order]),
-        weight[rows],
+        train.weight[rows],
         n_values,
         first,
         np.append(0, np.cumsum(lengths) - lengths),
@@ -90,23 +90,21 @@ class ThinNetwork(TableModel):
 
     def _check_params(self) -> None:
         super()._check_params()
-        check_number("max_cells", self.max_cells, 4, MAX_CLIQUE_CELLS // 2, whole=True)
+        check_number("max_cells", self.max_cells, 4, MAX_CLIQUE_ENTRIES // 2, whole=True)
         for name in "alpha", "shrinkage", "min_gain":
             check_number(name, getattr(self, name), strict=True)
 
-    def _learn(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> Grown:
+    def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
         settings = Settings(self.alpha, "marginal", self.shrinkage)
-        tree = Grower(PackedSet.of(data), weight, settings).run().circuit
+        tree = Grower(train.shared(PackedSet), train.weight, settings).run().circuit
         n_columns = len(tree.column)
         order, parent = _rerooted(tree.column, tree.parents[:, 0], int(rng.integers(n_columns)))
-        sample = _make_sample(data, weight, order, self.alpha)
+        sample = _make_sample(train, order, self.alpha)
 
         parents = np.full((n_columns, self.max_cells.bit_length()), -1, np.int32)
         parents[1:, 0] = np.argsort(order)[parent[1:]]
-        n_cells = max(
-            min(_MAX_FAMILY_CELLS, self.max_cells), int(table_sizes(tree, tree.parents).max())
+        n_entries = max(
+            min(_MAX_FAMILY_ENTRIES, self.max_cells), int(table_sizes(tree, tree.parents).max())
         )
         width = whole_vectors(max(sample.first[-1], n_columns))
         search = Search(
@@ -115,9 +113,9 @@ class ThinNetwork(TableModel):
             np.empty((n_columns, n_columns), np.float32),
             np.full(n_columns, -2, np.int32),
             np.empty(len(sample.weight), np.int32),
-            np.zeros((n_cells, width)),
+            np.zeros((n_entries, width)),
             np.empty((2, width)),
-            np.empty((3, max(n_cells, n_columns))),
+            np.empty((3, max(n_entries, n_columns))),
             np.empty(2 * parents.shape[1] + 1, np.int32),
         )
         while not add_arcs(

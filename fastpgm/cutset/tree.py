@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._base import Data, Rows
-from fastpgm._checks import check_choice, check_number
-from fastpgm._display import Drawn
+from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.display import Drawn
+from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.grower import Grower, Grown, Settings
 from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
@@ -70,15 +70,12 @@ class ChowLiuTree(Drawn, TableModel):
         check_choice("prior", self.prior, ["auto", "marginal", "uniform"])
         check_number("shrinkage", self.shrinkage, also=["auto"])
 
-    def _learn(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> Grown:
+    def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
         auto = self.alpha == "auto"
         settings = Settings(
             1.0 if auto else float(self.alpha),
             ("uniform" if auto else "marginal") if self.prior == "auto" else self.prior,
             AUTO_SHRINKAGE * auto if self.shrinkage == "auto" else float(self.shrinkage),
         )
-        return Grower(
-            PackedSet.of(data), weight, settings, keep_pseudo="filled" in data.cache
-        ).run()
+        packed = train.shared(PackedSet)
+        return Grower(packed, train.weight, settings, keep_pseudo=keep_pseudo).run()

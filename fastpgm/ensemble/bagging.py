@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._base import Data, Model, Rows
-from fastpgm._checks import check_choice, check_number
-from fastpgm._parallel import spread
+from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.model import Model
+from fastpgm.core.parallel import parallel_map
+from fastpgm.core.training import TrainingSet
 from fastpgm.ensemble.base import Ensemble, check_model
 
 
@@ -19,17 +20,10 @@ def resample(weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return drawn
 
 
-def fit_member(
-    member: Model,
-    data: Data,
-    weight: np.ndarray,
-    valid: Rows | None,
-    seed: int,
-    bootstrap: bool = False,
-) -> Model:
+def fit_member(member: Model, train: TrainingSet, seed: int, bootstrap: bool = False) -> Model:
     """Fit one member from its own seed, so that it does not matter where this runs."""
     rng = np.random.default_rng(seed)
-    member._fit(data, resample(weight, rng) if bootstrap else weight, valid, rng)
+    member._fit(train.reweighted(resample(train.weight, rng)) if bootstrap else train, rng)
     return member
 
 
@@ -90,22 +84,18 @@ class Bagging(Ensemble):
         check_choice("weighting", self.weighting, ["uniform", "likelihood"])
         check_choice("bootstrap", self.bootstrap, [True, False])
 
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         tasks = [
-            (self._new_member(self.estimator), data, weight, valid, seed, self.bootstrap)
+            (self._new_member(self.estimator), train, seed, self.bootstrap)
             for seed in rng.integers(2**63, size=self.n_estimators).tolist()
         ]
-        self.estimators_ = spread(fit_member, tasks, self.n_jobs, "Bagging")
+        self.estimators_ = parallel_map(fit_member, tasks, self.n_jobs, "Bagging")
         shares = np.ones(self.n_estimators)
         if self.weighting == "likelihood":
-            losses = [-(m._log_evidence_of(data) * weight).sum() for m in self.estimators_]
+            losses = [-(m._log_prob_of(train) * train.weight).sum() for m in self.estimators_]
             shares = np.maximum(losses, 1e-300)
         self.weights_ = shares / shares.sum()
 
-    def _update(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
+    def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         # Members refitted to the same rows would lose what their bootstraps gave them.
-        (self._fit if self.bootstrap else super()._update)(data, weight, valid, rng)
+        (self._fit if self.bootstrap else super()._refit)(train, rng)

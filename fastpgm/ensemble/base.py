@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from fastpgm._base import Data, Encoding, Model, Rows
-from fastpgm._checks import require, stored
-from fastpgm._parallel import checkpoint, in_blocks, spread
-from fastpgm.cutset.queries import TableQueries
-from fastpgm.rankings.queries import RankingQueries
+from fastpgm.core.family import AnyFamily
+from fastpgm.core.model import Model
+from fastpgm.core.parallel import checkpoint, in_blocks, parallel_map
+from fastpgm.core.training import TrainingSet
+from fastpgm.persistence.arrays import require, stored
 
 _CELLS_PER_BLOCK = 2**21  # bounds the memory and the time of one member's turn
-_ADVISERS = 8  # members asked for a row's most probable completion
+_N_PROPOSALS = 8  # members asked for a row's most probable completion
 
 
 def check_model(name: str, estimator: Any) -> None:
@@ -25,17 +25,16 @@ def check_model(name: str, estimator: Any) -> None:
     estimator._check_params()
 
 
-def _update_member(
-    member: Model, data: Data, weight: np.ndarray, valid: Rows | None, seed: int
-) -> Model:
+def _refit_member(member: Model, train: TrainingSet, seed: int) -> Model:
     member = copy.copy(member)
-    member._update(data, weight, valid, np.random.default_rng(seed))
+    member._refit(train, np.random.default_rng(seed))
     return member
 
 
-class Ensemble(TableQueries, RankingQueries, Model):
+class Ensemble(AnyFamily, Model):
     """Answers each query by averaging its members' answers, weighted by their posteriors."""
 
+    _has_members = True
     estimators_: list[Model]
     weights_: np.ndarray
 
@@ -45,10 +44,9 @@ class Ensemble(TableQueries, RankingQueries, Model):
         """An unfitted member, which stands for the family at the boundary."""
 
     @property
-    def _family(self) -> str:
-        if hasattr(self, "_encoding"):
-            return str(self._encoding.family)
-        return getattr(self._template, "_family", "unknown")
+    def _family(self) -> Any:
+        member = self.estimators_[0] if hasattr(self, "estimators_") else self._template
+        return getattr(member, "_family", None)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -56,17 +54,13 @@ class Ensemble(TableQueries, RankingQueries, Model):
             tags.input_tags = self._template.__sklearn_tags__().input_tags
         return tags
 
-    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Encoding, np.ndarray]:
-        return self._template._learn_encoding(X, X_val)
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return self._template._reading
 
     @property
-    def _lenient(self) -> bool:
-        return self._template._lenient
-
-    def _clusters(
-        self, data: Data, weight: np.ndarray, n_clusters: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        return self._template._clusters(data, weight, n_clusters, rng)
+    def _caveats(self) -> Any:  # type: ignore[override]
+        return tuple(dict.fromkeys(each for m in self.estimators_ for each in m._caveats))
 
     def _new_member(self, estimator: Model) -> Model:
         """Return an unfitted copy that shares this ensemble's encoding and keeps to its cores."""
@@ -74,56 +68,54 @@ class Ensemble(TableQueries, RankingQueries, Model):
         member.n_jobs = 1
         return member
 
-    def _update(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        tasks = [(m, data, weight, valid, int(rng.integers(2**63))) for m in self.estimators_]
-        self.estimators_ = spread(_update_member, tasks, self.n_jobs, "Refitting")
+    def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        tasks = [(m, train, int(rng.integers(2**63))) for m in self.estimators_]
+        self.estimators_ = parallel_map(_refit_member, tasks, self.n_jobs, "Refitting")
 
-    def _joint(self, codes: np.ndarray) -> np.ndarray:
+    def _log_joint(self, codes: np.ndarray) -> np.ndarray:
         """Return log P(member, row), shaped (n_members, n_rows)."""
         joint = np.empty((len(self.estimators_), len(codes)))
 
         def score(block: slice) -> None:
             for member, scores in zip(self.estimators_, joint, strict=True):
                 checkpoint()
-                scores[block] = member._log_evidence(codes[block])
+                scores[block] = member._log_prob(codes[block])
 
         in_blocks(score, len(codes), max(1, _CELLS_PER_BLOCK // 4 // codes.shape[1]), self.n_jobs)
         with np.errstate(divide="ignore"):
             return joint + np.log(self.weights_)[:, None]
 
-    def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
+    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
         step = max(1, 8 * _CELLS_PER_BLOCK // len(self.estimators_))
         blocks = np.split(codes, range(step, len(codes), step))
-        return np.concatenate([logsumexp(self._joint(block), axis=0) for block in blocks])
+        return np.concatenate([logsumexp(self._log_joint(block), axis=0) for block in blocks])
 
     def _posterior(self, codes: np.ndarray) -> np.ndarray:
         """Return P(member | row), shaped (n_members, n_rows)."""
         if len(codes) > 1 and (codes == codes[0]).all():  # as when sampling
             return np.broadcast_to(self._posterior(codes[:1]), (len(self.weights_), len(codes)))
-        return softmax(self._joint(codes), axis=0)
+        return softmax(self._log_joint(codes), axis=0)
 
-    def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
+    def _expectation(self, query: str, codes: np.ndarray) -> np.ndarray:
         answers = (
-            np.einsum("r,r...->r...", share, member._conditional(query, codes))
+            np.einsum("r,r...->r...", share, member._expectation(query, codes))
             for member, share in zip(self.estimators_, self._posterior(codes), strict=True)
         )
         return sum(answers, start=next(answers))
 
     def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        luck, chosen = rng.random(len(codes)), np.zeros(len(codes), np.intp)
+        uniforms, chosen = rng.random(len(codes)), np.zeros(len(codes), np.intp)
         for share in self._posterior(codes)[:-1]:
-            luck -= share
-            chosen += luck >= 0
+            uniforms -= share
+            chosen += uniforms >= 0
         return self._ask(chosen, codes, lambda member, rows: member._draw(rows, rng))
 
-    def _most_probable(self, codes: np.ndarray) -> np.ndarray:
+    def _mode(self, codes: np.ndarray) -> np.ndarray:
         """Approximate: of the likeliest members' answers, return the one the whole likes best."""
         best, best_score = codes.copy(), np.full(len(codes), -np.inf)
-        for chosen in np.argsort(-self._posterior(codes), axis=0, kind="stable")[:_ADVISERS]:
-            answer = self._ask(chosen, codes, lambda member, rows: member._most_probable(rows))
-            score = self._log_evidence(answer)
+        for chosen in np.argsort(-self._posterior(codes), axis=0, kind="stable")[:_N_PROPOSALS]:
+            answer = self._ask(chosen, codes, lambda member, rows: member._mode(rows))
+            score = self._log_prob(answer)
             better = score > best_score
             best[better], best_score[better] = answer[better], score[better]
         return best

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._base import Data, Model, Rows, hold_out
-from fastpgm._checks import check_number
-from fastpgm._parallel import spread
-from fastpgm.cutset.gaps import has_gaps
+from fastpgm.core.checks import check_number
+from fastpgm.core.model import Model
+from fastpgm.core.parallel import parallel_map
+from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.missing import has_missing
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.ensemble.bagging import Bagging
 from fastpgm.ensemble.base import Ensemble
@@ -71,43 +72,36 @@ class CutsetEnsemble(Ensemble):
         check_number("effort", self.effort, strict=True)
         self._template._check_params()
 
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         # The members learn from completed tables, drawn from one network that EM has fitted.
         filler = self._template._spawn(self._encoding)
-        if has_gaps(data) or (valid is not None and valid.codes.min() < 0):
-            filler._fit(data, weight, valid, rng)
+        if has_missing(train) or has_missing(train.valid):
+            filler._fit(train, rng)
 
-        def completed(source: Data) -> Data:
-            if not has_gaps(source):
-                return source
-            return Data(self._encoding, filler._draw(source.codes, rng), source.weight)
+        def completed(rows: TrainingSet) -> TrainingSet:
+            return rows.recoded(filler._draw(rows.codes, rng)) if has_missing(rows) else rows
 
-        rest, share, aside = data, weight, valid
-        if aside is None:
-            rest, aside = hold_out(data, weight, rng)
-            share = rest.weight
-        aside = Rows(completed(Data(self._encoding, *aside)).codes, aside.weight)
-        self._race([completed(rest) for _ in _ROUNDS], share, aside, rng)
-        if valid is None:
-            self._update(completed(data), weight, aside, rng)
+        rest, valid = train.split(rng)
+        valid = completed(valid)
+        self._race([completed(rest).validated_by(valid) for _ in _ROUNDS], valid, rng)
+        if train.valid is None:
+            self._refit(completed(train).validated_by(valid), rng)
 
     def _race(
-        self, tables: list[Data], weight: np.ndarray, valid: Rows, rng: np.random.Generator
+        self, tables: list[TrainingSet], valid: TrainingSet, rng: np.random.Generator
     ) -> None:
         """Spend the budget in rounds, each shared out by the stacking weights so far."""
-        n_values = self._encoding.n_values
+        n_values, weight = self._encoding.n_values, tables[0].weight
         width = len(n_values) if self._encoding.binary else int(n_values.sum())
         shape = int(np.count_nonzero(weight)), width
         allowed = self.effort * budget(*shape)
-        kinds = recipes(*shape, float(weight.sum()), choose_shrinkage(tables[0], weight, valid))
-        dearest = max(allowed / 8, min(kind.cost for kind in kinds))
-        kinds = [kind for kind in kinds if kind.cost <= dearest]
+        kinds = recipes(*shape, float(weight.sum()), choose_shrinkage(tables[0], valid))
+        max_cost = max(allowed / 8, min(kind.cost for kind in kinds))
+        kinds = [kind for kind in kinds if kind.cost <= max_cost]
         members: list[list[Model]] = [[] for _ in kinds]
         sums = np.full((len(kinds), len(valid.weight)), -np.inf)
         weights = np.full(len(kinds), 1 / len(kinds))
-        for data, part in zip(tables, _ROUNDS, strict=True):
+        for train, part in zip(tables, _ROUNDS, strict=True):
             chosen = []
             for k in np.argsort([-kind.cost for kind in kinds]):  # long tasks first
                 wanted = min(
@@ -115,19 +109,12 @@ class CutsetEnsemble(Ensemble):
                 )
                 chosen += [k] * max(round(wanted), 0 if members[k] else 1)
             tasks = [
-                (
-                    self._new_member(kinds[k].estimator),
-                    data,
-                    weight,
-                    valid,
-                    seed,
-                    kinds[k].bootstrap,
-                )
+                (self._new_member(kinds[k].estimator), train, seed, kinds[k].bootstrap)
                 for k, seed in zip(
                     chosen, rng.integers(2**63, size=len(chosen)).tolist(), strict=True
                 )
             ]
-            fitted = spread(fit_and_score, tasks, self.n_jobs, "CutsetEnsemble")
+            fitted = parallel_map(fit_and_score, tasks, self.n_jobs, "CutsetEnsemble")
             for k, (member, scores) in zip(chosen, fitted, strict=True):
                 members[k].append(member)
                 sums[k] = np.logaddexp(sums[k], scores)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._base import Data, Model, Rows, hold_out
-from fastpgm._checks import check_choice, check_number, stored
-from fastpgm._parallel import in_blocks, progress
+from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.model import Model
+from fastpgm.core.parallel import in_blocks, progress
+from fastpgm.core.training import TrainingSet
 from fastpgm.ensemble.base import Ensemble, check_model
+from fastpgm.persistence.arrays import stored
 
 _PATIENCE = 3  # rounds without a gain on the validation rows
 _NEGLIGIBLE = 1e-8  # a row with less responsibility than this is left out of a component
@@ -88,37 +90,30 @@ class Mixture(Ensemble):
         check_choice("assignments", self.assignments, ["soft", "sampled"])
         check_choice("early_stopping", self.early_stopping, [True, False])
 
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        if not self.early_stopping or valid is not None:
-            self._iterate(data, weight, valid, rng)
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        if not self.early_stopping or train.valid is not None:
+            self._fit_em(train, rng)
             return
-        rest, valid = hold_out(data, weight, rng)
-        self._iterate(rest, rest.weight, valid, rng)
-        self._update(data, weight, valid, rng)  # the rows set aside count too, in the end
+        rest, valid = train.split(rng)
+        self._fit_em(rest, rng)
+        self._refit(train.validated_by(valid), rng)  # the rows set aside count too, in the end
 
-    def _update(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        self._maximise(data, self._expect(data, weight, rng)[0], valid, rng)
+    def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        self._m_step(train, self._e_step(train, rng)[0], rng)
 
-    def _iterate(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        clusters = self._clusters(data, weight, self.n_components, rng)
-        shares = (clusters == np.unique(clusters[weight > 0])[:, None]) * weight
+    def _fit_em(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        clusters = self._family.cluster(train, self.n_components, rng, self.n_jobs)
+        shares = (clusters == np.unique(clusters[train.weight > 0])[:, None]) * train.weight
         self.estimators_ = [self._new_member(self.estimator) for _ in shares]
-        judge = Data(data.encoding, *valid) if valid and self.early_stopping else None
         history: list[float] = []
         best_score, best_round = -np.inf, 0
         with progress("Mixture", self.max_iter + 1) as bar:
             for round_ in range(self.max_iter + 1):
-                self._maximise(data, shares, valid, rng, first=round_ == 0)
-                shares, score = self._expect(data, weight, rng)
+                self._m_step(train, shares, rng, first=round_ == 0)
+                shares, score = self._e_step(train, rng)
                 history.append(score)
-                if judge:
-                    score = self._expect(judge, judge.weight, None)[1]
+                if self.early_stopping and train.valid:
+                    score = self._e_step(train.valid, None)[1]
                 if score > best_score + self.tol:
                     best_round = round_
                 if score > best_score:
@@ -129,15 +124,16 @@ class Mixture(Ensemble):
         self.estimators_, self.weights_ = best
         self.history_ = np.array(history)
 
-    def _expect(
-        self, data: Data, weight: np.ndarray, rng: np.random.Generator | None
+    def _e_step(
+        self, rows: TrainingSet, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, float]:
         """Return each row's weight in each component, and the mean log-likelihood."""
+        weight = rows.weight
         shares = np.empty((len(self.estimators_), len(weight)))
 
         def score(block: slice) -> None:
             k = block.start
-            shares[k] = self.estimators_[k]._log_evidence_of(data) + np.log(self.weights_[k])
+            shares[k] = self.estimators_[k]._log_prob_of(rows) + np.log(self.weights_[k])
 
         in_blocks(score, len(shares), 1, self.n_jobs)
         top = shares.max(axis=0)
@@ -157,13 +153,8 @@ class Mixture(Ensemble):
             shares *= weight / mass
         return shares, mean
 
-    def _maximise(
-        self,
-        data: Data,
-        shares: np.ndarray,
-        valid: Rows | None,
-        rng: np.random.Generator,
-        first: bool = False,
+    def _m_step(
+        self, train: TrainingSet, shares: np.ndarray, rng: np.random.Generator, first: bool = False
     ) -> None:
         """Refit copies of the components. One that has lost all its rows stays as it was."""
         components = [copy.copy(component) for component in self.estimators_]
@@ -172,8 +163,8 @@ class Mixture(Ensemble):
         def refit(block: slice) -> None:
             k = block.start
             if sizes[k]:
-                fit = components[k]._fit if first else components[k]._update
-                fit(data, shares[k], valid, np.random.default_rng(seeds[k]))
+                fit = components[k]._fit if first else components[k]._refit
+                fit(train.reweighted(shares[k]), np.random.default_rng(seeds[k]))
 
         in_blocks(refit, len(components), 1, self.n_jobs)
         sizes = np.maximum(sizes, _NEGLIGIBLE * sizes.sum())

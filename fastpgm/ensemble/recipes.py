@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpgm._base import Data, Model, Rows
+from fastpgm.core.model import Model
+from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.thin import ThinNetwork
 from fastpgm.cutset.tree import ChowLiuTree
@@ -31,13 +32,13 @@ def budget(n_rows: int, width: int) -> float:
     return min(20 * (n_rows * width / 2e6) ** 0.5 * max(1, width / 100) ** 0.5, 100)
 
 
-def choose_shrinkage(data: Data, weight: np.ndarray, valid: Rows) -> float:
+def choose_shrinkage(train: TrainingSet, valid: TrainingSet) -> float:
     """Return the most smoothing that one tree bears: little, if the table is full of rules."""
     scores = {}
     for shrinkage in 27.0, 9.0, 3.0, 1.0, 0.3:
-        tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)._spawn(data.encoding)
-        tree._fit(data, weight, None, np.random.default_rng(0))
-        scores[shrinkage] = tree._mean_score(valid)
+        tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)._spawn(train.encoding)
+        tree._fit(train, np.random.default_rng(0))
+        scores[shrinkage] = tree._mean_log_prob(valid)
     return max(
         value for value, score in scores.items() if score >= 1.005 * max(scores.values()) - 1e-9
     )

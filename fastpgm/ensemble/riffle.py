@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm._base import Data, Model, Rows
-from fastpgm._checks import check_number, require
+from fastpgm.core.checks import check_number
+from fastpgm.core.model import Model
+from fastpgm.core.training import TrainingSet
 from fastpgm.ensemble.base import Ensemble
 from fastpgm.ensemble.mixture import Mixture
 from fastpgm.ensemble.stacking import Stacking
+from fastpgm.persistence.arrays import require
 from fastpgm.rankings.encoding import tally
 from fastpgm.rankings.riffle import RiffleModel
 
@@ -100,28 +102,30 @@ class RiffleEnsemble(Ensemble):
     def _template(self) -> Model:
         return RiffleModel()
 
+    @property
+    def _caveats(self) -> Any:  # type: ignore[override]
+        return self.estimators_[0]._caveats  # a component's share of the ballots is always small
+
     def _check_params(self) -> None:
         check_number("n_mixtures", self.n_mixtures, 1, whole=True)
         check_number("n_types", self.n_types, 1, whole=True)
 
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        refine = data.codes.shape[1] <= _MAX_REFINED_ITEMS
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        refine = train.codes.shape[1] <= _MAX_REFINED_ITEMS
         component = RiffleModel(factor="markov", alpha=_ALPHA, refine=refine)
         mixtures = [
             Mixture(component, size, max_iter=_N_ROUNDS, early_stopping=False)
             for size in [self.n_types] + [_N_COMPONENTS] * self.n_mixtures
         ]
         stack = Stacking([RiffleModel(), *mixtures], n_jobs=self.n_jobs)._spawn(self._encoding)
-        ballots = tally(data, weight)
-        sample = ballots.thin(_MAX_CHOICES, rng)
+        ballots = tally(train)
+        sample = ballots.subsample(_MAX_CHOICES, rng)
         if sample is ballots:
-            stack._fit(data, weight, valid, rng)
+            stack._fit(train, rng)
         else:
             stack.refit = False
-            stack._fit(Data(self._encoding, sample.codes, sample.weight), sample.weight, valid, rng)
-            stack._update(data, weight, valid, rng)
+            stack._fit(TrainingSet(self._encoding, sample.codes, sample.weight, train.valid), rng)
+            stack._refit(train, rng)
         self.estimators_, self.weights_ = stack.estimators_, stack.weights_
         self.weights_[2:] = self.weights_[2:].mean()  # they differ only by chance
 

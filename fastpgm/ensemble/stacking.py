@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastpgm._base import Data, Model, Rows, hold_out
-from fastpgm._checks import check_choice
-from fastpgm._parallel import spread
+from fastpgm.core.checks import check_choice
+from fastpgm.core.model import Model
+from fastpgm.core.parallel import parallel_map
+from fastpgm.core.training import TrainingSet
 from fastpgm.ensemble.bagging import fit_member
 from fastpgm.ensemble.base import Ensemble, check_model
 
@@ -30,12 +31,11 @@ def stacking_weights(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def fit_and_score(
-    member: Model, data: Data, weight: np.ndarray, valid: Rows, seed: int, bootstrap: bool = False
+    member: Model, train: TrainingSet, seed: int, bootstrap: bool = False
 ) -> tuple[Model, np.ndarray]:
     """Fit one member, and score the validation rows with it."""
-    return fit_member(member, data, weight, valid, seed, bootstrap), member._log_evidence(
-        valid.codes
-    )
+    assert train.valid is not None
+    return fit_member(member, train, seed, bootstrap), member._log_prob(train.valid.codes)
 
 
 class Stacking(Ensemble):
@@ -114,31 +114,22 @@ class Stacking(Ensemble):
             check_model(f"estimators[{index}]", estimator)
             if estimator._family != self._template._family:
                 raise ValueError(
-                    f"estimators[{index}] is a {estimator._family} model, "
-                    f"but estimators[0] is a {self._template._family} model"
+                    f"estimators[{index}] is a {estimator._family.name} model, "
+                    f"but estimators[0] is a {self._template._family.name} model"
                 )
         check_choice("refit", self.refit, [True, False])
 
-    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Any, np.ndarray]:
-        if self._template._family == "rankings":  # ranking models differ in what they accept
-            for estimator in self.estimators[1:]:
-                estimator._learn_encoding(X, X_val)
-        return super()._learn_encoding(X, X_val)
-
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        rest, rest_weight, aside = data, weight, valid
-        if aside is None:
-            rest, aside = hold_out(data, weight, rng)
-            rest_weight = rest.weight
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        rest, valid = train.split(rng)
         seeds = rng.integers(2**63, size=len(self.estimators)).tolist()
         tasks = [
-            (self._new_member(estimator), rest, rest_weight, aside, seed)
+            (self._new_member(estimator), rest, seed)
             for estimator, seed in zip(self.estimators, seeds, strict=True)
         ]
-        members, scores = zip(*spread(fit_and_score, tasks, self.n_jobs, "Stacking"), strict=True)
+        members, scores = zip(
+            *parallel_map(fit_and_score, tasks, self.n_jobs, "Stacking"), strict=True
+        )
         self.estimators_ = list(members)
-        self.weights_ = stacking_weights(np.array(scores), aside.weight)
-        if valid is None and self.refit:
-            self._update(data, weight, aside, rng)
+        self.weights_ = stacking_weights(np.array(scores), valid.weight)
+        if train.valid is None and self.refit:
+            self._refit(train.validated_by(valid), rng)

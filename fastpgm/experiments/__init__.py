@@ -1,6 +1,7 @@
 """The papers' experiments: seeded functions that return tidy DataFrames and draw nothing."""
 
 from fastpgm.experiments.cells import Cells
+from fastpgm.experiments.default_models import default_network, ensemble_accuracy
 from fastpgm.experiments.elections import (
     election_tree,
     held_out_ballots,
@@ -8,7 +9,6 @@ from fastpgm.experiments.elections import (
     meath_likelihoods,
     meath_stability,
 )
-from fastpgm.experiments.past_the_slides import default_network, ensemble_accuracy
 from fastpgm.experiments.riffle_simulations import (
     refinement_gain,
     samples_needed,

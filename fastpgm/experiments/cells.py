@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from fastpgm._archive import replacing
-from fastpgm._parallel import progress, spread_unordered
-from fastpgm._values import from_json, to_json
 from fastpgm._version import __version__
+from fastpgm.core.parallel import parallel_unordered, progress
+from fastpgm.persistence.files import replacing
+from fastpgm.persistence.values import from_json, to_json
 
 Table = list[dict[str, Any]]
 
@@ -105,11 +105,11 @@ class Cells:
         tasks = [(function, arguments, _SOURCE) for arguments in todo.values()]
         waiting = list(todo)
         with progress(label, len(texts) + len(tasks), delay=0.2, done=len(texts)) as bar:
-            for index, text in spread_unordered(_compute, tasks, self.n_jobs, serial=serial):
+            for index, text in parallel_unordered(_compute, tasks, self.n_jobs, serial=serial):
                 self._write(waiting[index], text)
                 texts[waiting[index]] = text
                 bar.update()
-        return pd.DataFrame([row for key in keys for row in from_json(json.loads(texts[key]), {})])
+        return pd.DataFrame([row for key in keys for row in from_json(json.loads(texts[key]))])
 
     @staticmethod
     def _key(function: Callable[..., Table], settings: Mapping[str, Any]) -> str:

@@ -11,9 +11,9 @@ import pandas as pd
 from scipy.special import gammaln
 
 from fastpgm import datasets
-from fastpgm._base import Model
-from fastpgm._checks import check_choice, check_number
-from fastpgm._errors import DataWarning
+from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.errors import DataWarning
+from fastpgm.core.model import Model
 from fastpgm.ensemble.riffle import RiffleEnsemble
 from fastpgm.experiments.cells import Cells, Table
 from fastpgm.experiments.riffle_choices import CONTEXTS, choice_model_score

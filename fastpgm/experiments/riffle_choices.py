@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
-from fastpgm._parallel import checkpoint
+from fastpgm.core.parallel import checkpoint
 from fastpgm.rankings.data import Rankings
 
 CONTEXTS = ("ranked set", "previous item")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from fastpgm._checks import check_choice
+from fastpgm.core.checks import check_choice
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.datasets import load_debd
 from fastpgm.experiments.cells import Cells, Table
@@ -112,9 +112,7 @@ def _curve_cell(
 ) -> Table:
     train, valid, test = load_splits(dataset, max_rows)
     bag = bagged(tuned(method, train, valid, seed), n_estimators, train, valid)
-    scores = np.array(
-        [member._log_evidence(bag._encoding.encode(test)) for member in bag.estimators_]
-    )
+    scores = np.array([member._log_prob(bag._encoding.encode(test)) for member in bag.estimators_])
     return [
         {
             "dataset": dataset,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._checks import brief, check_choice
+from fastpgm.core.checks import brief, check_choice
 from fastpgm.io import words
 from fastpgm.io.detection import detect
 from fastpgm.io.elections import election_format, read_blt, read_preflib

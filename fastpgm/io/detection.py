@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpgm._checks import brief
+from fastpgm.core.checks import brief
 from fastpgm.io import words
 from fastpgm.io.layouts import SAMPLE, Layouts, find_separator, split_order
 from fastpgm.io.sheet import is_number

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fastpgm._checks import brief
+from fastpgm.core.checks import brief
 from fastpgm.io import words
 from fastpgm.io.grid import Grid, look_alikes, tidy
 from fastpgm.io.policies import BLANK, OVERVOTE, Marks

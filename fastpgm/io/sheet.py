@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._checks import brief, check_choice, check_number
+from fastpgm.core.checks import brief, check_choice, check_number
 from fastpgm.io.grid import Grid, read_delimited, tidy
 from fastpgm.io.source import Report, Source, distinct
 from fastpgm.io.workbook import read_workbook

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from fastpgm._checks import brief
-from fastpgm._errors import DataWarning
+from fastpgm.core.checks import brief
+from fastpgm.core.errors import DataWarning
 
 MAX_BYTES = 2_000_000_000
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastpgm._checks import check_choice
+from fastpgm.core.checks import check_choice
 from fastpgm.io.grid import Grid, look_alikes
 from fastpgm.io.sheet import (
     as_texts,

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 
-from fastpgm._checks import brief
+from fastpgm.core.checks import brief
 
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _POSITIONS = {word: number for number, word in enumerate(_ORDINALS.split(), 1)}

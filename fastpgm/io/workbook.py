@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._checks import brief
+from fastpgm.core.checks import brief
 from fastpgm.io.grid import Grid, Row
 from fastpgm.io.source import Source, check_bytes
 

@@ -9,11 +9,9 @@ from typing import Any
 import numba
 from numba.core import event
 
-from fastpgm.kernels import pipeline
-
 # Numba's cache notices an edit to a function's own file alone. Naming the cached code after
 # all the sources keeps an upgrade from running a stale callee.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:10] + ("b" if numba.config.BOUNDSCHECK else "")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -30,12 +28,12 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """Compile a kernel that allocates nothing, so that it and its helpers count no references."""
-    return kernel(function, _nrt=False, pipeline_class=pipeline.LEAN)
+    return kernel(function, _nrt=False)
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function for kernels alone, which is quicker. Python must never call it."""
-    return numba.njit(no_cpython_wrapper=True, pipeline_class=pipeline.HELPER, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 class _CompileNotice(event.Listener):

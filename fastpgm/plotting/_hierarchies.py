@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm._checks import check_number
+from fastpgm.core.checks import check_number
 from fastpgm.plotting._canvas import SMALL, Canvas, flow, framed, side_by_side
 from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, VERMILION, check_columns, short
 from fastpgm.plotting._trees import Node, counted, cut_to_fit, lay_out

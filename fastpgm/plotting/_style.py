@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fastpgm._checks import brief
+from fastpgm.core.checks import brief
 
 # Okabe and Ito's palette, which stays distinct under colour blindness, with yellow last.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#C9BC1F")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fastpgm._checks import check_number
+from fastpgm.core.checks import check_number
 from fastpgm.plotting._canvas import LEADING, SMALL, Canvas, measure
 from fastpgm.plotting._style import INK
 

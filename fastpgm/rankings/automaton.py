@@ -5,9 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from fastpgm._checks import require, stored
-from fastpgm._parallel import in_blocks
-from fastpgm.kernels.riffles import best_edges, complete_ballots, count_edges, score_ballots
+from fastpgm.core.parallel import in_blocks
+from fastpgm.kernels.rankings.riffles import (
+    best_edges,
+    complete_ballots,
+    count_edges,
+    score_ballots,
+)
+from fastpgm.persistence.arrays import require, stored
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.factors import Factor, sizes_of
@@ -22,7 +27,7 @@ def factor_parts(tree: trees.Tree) -> list[tuple[int, ...]]:
 
 
 class Automaton:
-    """The states and edges of all factors, laid out as `fastpgm.kernels.riffles` describes.
+    """The states and edges of all factors, laid out as `kernels.rankings.riffles` describes.
 
     It holds no probabilities, so a model and its refitted copies share one.
     """

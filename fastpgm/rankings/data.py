@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fastpgm._checks import brief, check_choice
-from fastpgm._errors import DataWarning
+from fastpgm.core.checks import brief, check_choice
+from fastpgm.core.errors import DataWarning
 
 MAX_ITEMS = 10_000
 MAX_BALLOTS = 100_000_000

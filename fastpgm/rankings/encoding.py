@@ -1,12 +1,14 @@
 """Ballots as codes: the translation from labels, and the distinct ballots of a training set."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from fastpgm._base import Data, Encoding
-from fastpgm.kernels.ballots import find_equal
+from fastpgm.core.checks import brief
+from fastpgm.core.family import Encoding
+from fastpgm.core.training import TrainingSet
+from fastpgm.kernels.rankings.ballots import find_equal
 from fastpgm.rankings.data import Rankings, check_items, check_sequence, check_size, encode_order
 
 SUBSET = -2  # pads a ballot that says nothing of the items it leaves out; -1 puts them below
@@ -26,11 +28,19 @@ def check_rankings(X: Any) -> Rankings:
 class Items(Encoding):
     """Numbers the items, and matches those of new ballots by label."""
 
-    family = "rankings"
-
     def __init__(self, items: Any) -> None:
         self.items = check_items(items)
         self.numbers = {label: number for number, label in enumerate(self.items)}
+
+    @classmethod
+    def learn(cls, X: Any, X_val: Any = None) -> tuple[Self, np.ndarray]:
+        """Return the numbering of the training ballots' items, and their codes."""
+        if not len(check_rankings(X)):
+            raise ValueError("there are no ballots to learn from")
+        if len(X.items) < 2:
+            raise ValueError(f"a ranking model needs two items or more; got {brief(X.items)}")
+        encoding = cls(X.items)
+        return encoding, encoding.encode(X)
 
     def index(self, name: str) -> pd.Index:
         """Return the labels as an axis of a result."""
@@ -81,7 +91,7 @@ class Tally(NamedTuple):
         rows = np.flatnonzero(keep)
         return Tally(*(part.take(rows, axis=0) for part in self))
 
-    def thin(self, n_choices: int, rng: np.random.Generator) -> "Tally":
+    def subsample(self, n_choices: int, rng: np.random.Generator) -> "Tally":
         """Return a sample by weight that lists about `n_choices` items, if these list more."""
         if self.lengths.sum() <= n_choices:
             return self
@@ -90,8 +100,9 @@ class Tally(NamedTuple):
         return self._replace(weight=copies * min(unit, 1)).select(copies > 0)
 
 
-def merge(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def distinct(ballots: TrainingSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the distinct ballots by length, their lengths, and which of them each row is."""
+    codes = ballots.codes
     slots = np.full(2 << len(codes).bit_length(), -1, np.int32)
     first, kind = np.empty((2, len(codes)), np.int32)
     first = first[: find_equal(codes, slots, first, kind)]
@@ -102,15 +113,8 @@ def merge(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return codes.take(first[order], axis=0), lengths[order], place[kind]
 
 
-def distinct(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return `merge` of a training set, which all the members of an ensemble share."""
-    if "distinct" not in data.cache:
-        data.cache["distinct"] = merge(data.codes)
-    return data.cache["distinct"]
-
-
-def tally(data: Data, weight: np.ndarray) -> Tally:
+def tally(train: TrainingSet) -> Tally:
     """Return the distinct ballots that have weight."""
-    codes, lengths, kind = distinct(data)
-    total = np.bincount(kind, weight, len(codes))
+    codes, lengths, kind = train.shared(distinct)
+    total = np.bincount(kind, train.weight, len(codes))
     return Tally(codes, lengths, total).select(total > 0)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastpgm.kernels.paths import markov_evidence, project, table_evidence, walk
+from fastpgm.kernels.rankings.paths import markov_log_marginal, project, table_log_marginal, walk
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.tree import members
 
@@ -54,11 +54,11 @@ def n_paths(sizes: tuple[int, ...]) -> int:
 
 
 def locate(trie: np.ndarray, grid: Lattice) -> tuple[np.ndarray, np.ndarray]:
-    """Return each trie state's twin in the lattice, and its share of the uniform riffle."""
-    twin, share = np.empty(len(trie), np.uint32), np.empty(len(trie))
+    """Return each trie state's place in the lattice, and its share of the uniform riffle."""
+    in_lattice, share = np.empty(len(trie), np.uint32), np.empty(len(trie))
     if len(trie):
-        project(trie, grid.target, grid.uniform, twin, share)
-    return twin, share
+        project(trie, grid.target, grid.uniform, in_lattice, share)
+    return in_lattice, share
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Factor:
 
     parts: tuple[int, ...]
     trie: np.ndarray
-    twin: np.ndarray  # [state]: the lattice state with the same history
+    in_lattice: np.ndarray  # [state]: the lattice state with the same history
     target: np.ndarray  # [state, part]
     uniform: np.ndarray  # [state, part]
     share: np.ndarray  # [state]: its part of the prior's strength
@@ -81,12 +81,12 @@ class Factor:
         """Return a table over the paths in `trie`, or a Markov factor without one."""
         grid = lattice(sizes_of(parts))
         trie = np.zeros((0, len(parts)), np.uint32) if trie is None else trie
-        twin, share = locate(trie, grid)
-        twin = np.concatenate([twin, np.arange(len(grid.target), dtype=np.uint32)])
-        target = grid.target[twin] + np.uint32(len(trie))
+        in_lattice, share = locate(trie, grid)
+        in_lattice = np.concatenate([in_lattice, np.arange(len(grid.target), dtype=np.uint32)])
+        target = grid.target[in_lattice] + np.uint32(len(trie))
         np.copyto(target[: len(trie)], trie, where=trie > 0)
         share = np.concatenate([share, np.ones(len(grid.target))])
-        return cls(parts, trie, twin, target, grid.uniform[twin], share)
+        return cls(parts, trie, in_lattice, target, grid.uniform[in_lattice], share)
 
 
 def _walk(
@@ -119,18 +119,23 @@ def grow_trie(ballots: Tally, parts: tuple[int, ...]) -> tuple[np.ndarray, np.nd
 class Choice(NamedTuple):
     """The form of a factor, and the log marginal likelihood that it earns."""
 
-    evidence: float
+    log_marginal: float
     is_table: bool
     alpha: float
 
 
-def _climb(evidence: Callable[[float], float], alphas: tuple[float, ...]) -> tuple[float, float]:
-    """Return the evidence and the strength at the peak reached from the middle of the grid."""
+def _climb(
+    log_marginal: Callable[[float], float], alphas: tuple[float, ...]
+) -> tuple[float, float]:
+    """Return the value and the strength at the peak reached from the middle of the grid."""
     at = (len(alphas) - 1) // 2
-    best = evidence(alphas[at])
+    best = log_marginal(alphas[at])
     for step in (1, -1):
         start = at
-        while 0 <= at + step < len(alphas) and (value := evidence(alphas[at + step])) > best + 1e-9:
+        while (
+            0 <= at + step < len(alphas)
+            and (value := log_marginal(alphas[at + step])) > best + 1e-9
+        ):
             at, best = at + step, value
         if at != start:
             break
@@ -153,13 +158,15 @@ class Prior:
             self.kind == "auto" and sum(sizes) > 3 and n_paths(sizes) <= MAX_AUTO_PATHS
         ):
             trie, count, stopped = grow_trie(ballots, parts)
-            twin, share = locate(trie, grid)
-            value, alpha = _climb(lambda a: table_evidence(count, stopped, share, a), self.alphas)
+            in_lattice, share = locate(trie, grid)
+            value, alpha = _climb(
+                lambda a: table_log_marginal(count, stopped, share, a), self.alphas
+            )
             choices.append(Choice(value, True, alpha))
             if self.kind == "table":
                 return choices[0]
-            steps = np.column_stack([np.bincount(twin, c, len(grid.target)) for c in count.T])
+            steps = np.column_stack([np.bincount(in_lattice, c, len(grid.target)) for c in count.T])
         else:
             _, steps, _ = _walk(ballots, parts, grid.target)
-        value, alpha = _climb(lambda a: markov_evidence(steps, grid.uniform, a), self.alphas)
-        return max([Choice(value, False, alpha), *choices], key=lambda c: round(c.evidence, 6))
+        value, alpha = _climb(lambda a: markov_log_marginal(steps, grid.uniform, a), self.alphas)
+        return max([Choice(value, False, alpha), *choices], key=lambda c: round(c.log_marginal, 6))

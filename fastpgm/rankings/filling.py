@@ -1,11 +1,9 @@
 """Complete ballots for the structure search, whose triplets cannot use truncated ones."""
 
-import warnings
-
 import numpy as np
 
-from fastpgm._errors import DataWarning
-from fastpgm._parallel import checkpoint
+from fastpgm.core.parallel import checkpoint
+from fastpgm.core.training import TrainingSet
 from fastpgm.rankings.encoding import Tally
 
 _COMPLETE_PER_ITEM = 10
@@ -18,15 +16,13 @@ def too_few_complete(codes: np.ndarray, weight: np.ndarray) -> bool:
     return bool(few and complete.sum() < weight.sum() / 2)
 
 
-def warn_of_filling(codes: np.ndarray, weight: np.ndarray) -> None:
+def filling_caveat(train: TrainingSet) -> str:
     """Tell the caller of `fit` that ballots were filled in."""
-    n_complete = weight[codes[:, -2] >= 0].sum()
-    warnings.warn(
-        f"only {n_complete:,.10g} of {weight.sum():,.10g} ballots are complete, so "
+    n_complete = train.weight[train.codes[:, -2] >= 0].sum()
+    return (
+        f"only {n_complete:,.10g} of {train.weight.sum():,.10g} ballots are complete, so "
         "the others were filled in at random for the search for groups; refinement and the "
-        "probabilities use them as they were cast",
-        DataWarning,
-        stacklevel=4,
+        "probabilities use them as they were cast"
     )
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Set
 from typing import Any, Self
 
-from fastpgm._checks import brief
-from fastpgm._display import Drawn
+from fastpgm.core.checks import brief
+from fastpgm.core.display import Drawn
+from fastpgm.persistence import registry
 from fastpgm.rankings.data import check_items, in_order
 
 MAX_DEPTH = 256
@@ -107,3 +108,6 @@ class Hierarchy(Drawn):
 
     def __repr__(self) -> str:
         return f"Hierarchy({self})"
+
+
+registry.VALUES["Hierarchy"] = Hierarchy, Hierarchy.to_nested, Hierarchy

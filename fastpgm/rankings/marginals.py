@@ -7,7 +7,7 @@ factor says which item it is, independently. So a node's marginals are a matrix 
 import numpy as np
 from scipy.linalg import block_diag
 
-from fastpgm.kernels.riffles import spread_mass
+from fastpgm.kernels.rankings.riffles import spread_mass
 from fastpgm.rankings.automaton import Automaton
 from fastpgm.rankings.factors import Factor, lattice, sizes_of
 from fastpgm.rankings.tree import members
@@ -31,7 +31,7 @@ def _slot_marginals(factor: Factor, p: np.ndarray) -> tuple[np.ndarray, np.ndarr
     mass[0] = 1
     spread_mass(factor.target, p, mass)
     flow = np.zeros(placed.shape)
-    np.add.at(flow, factor.twin // width, mass[:, None] * p)
+    np.add.at(flow, factor.in_lattice // width, mass[:, None] * p)
 
     cell, part = np.nonzero(flow)
     chance, offsets = flow[cell, part], np.cumsum((0, *sizes))

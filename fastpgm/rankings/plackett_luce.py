@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from fastpgm._base import Data, Rows
-from fastpgm._checks import check_number, require, stored
-from fastpgm._parallel import checkpoint, in_blocks, progress
-from fastpgm.kernels.plackett_luce import luce_scores
+from fastpgm.core.checks import check_number
+from fastpgm.core.parallel import checkpoint, in_blocks, progress
+from fastpgm.core.training import TrainingSet
+from fastpgm.kernels.rankings.plackett_luce import luce_scores
+from fastpgm.persistence.arrays import require, stored
 from fastpgm.rankings.encoding import tally
 from fastpgm.rankings.model import RankingModel
 
@@ -37,7 +38,7 @@ def _scan(
     return scores, worth * exposure.sum(axis=0)
 
 
-def _rank_marginals(log_worth: np.ndarray) -> np.ndarray:
+def _race(log_worth: np.ndarray) -> np.ndarray:
     """Return P(item takes rank), by quadrature over the time at which the item finishes a race.
 
     Items finish at independent exponential times, whose rates are their worths. In log time the
@@ -113,16 +114,12 @@ class PlackettLuce(RankingModel):
     def _check_params(self) -> None:
         check_number("alpha", self.alpha, strict=True)
 
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        self._log_worth = np.zeros(data.codes.shape[1])
-        self._update(data, weight, valid, rng)
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        self._log_worth = np.zeros(train.codes.shape[1])
+        self._refit(train, rng)
 
-    def _update(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        codes, lengths, weight = tally(data, weight)
+    def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        codes, lengths, weight = tally(train)
         n = codes.shape[1]
         chosen = np.bincount(codes[codes >= 0], weight.repeat(lengths), n) + self.alpha
         total = chosen.sum()
@@ -148,30 +145,31 @@ class PlackettLuce(RankingModel):
             best = minimize(loss, start, method="TNC", jac=True, bounds=bounds, options=options)
         self._log_worth = np.clip(best.x / scale, -_MAX_LOG_WORTH, _MAX_LOG_WORTH)
 
-    def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
+    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
         return _scan(codes, np.zeros(len(codes)), self._log_worth, self.n_jobs)[0]
 
-    def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
-        return np.array([self._answer(query, row[row >= 0]) for row in codes])
+    def _next_choice(self, codes: np.ndarray) -> np.ndarray:
+        worth = np.tile(np.exp(np.append(self._log_worth, 0)), (len(codes), 1))
+        np.put_along_axis(worth, codes, 0, axis=1)  # padding lands in the last column
+        return worth[:, :-1] / worth[:, :-1].sum(axis=1, keepdims=True)
 
-    def _answer(self, query: str, given: np.ndarray) -> np.ndarray:
-        n, worth = len(self._log_worth), np.exp(self._log_worth)
-        left = np.setdiff1d(np.arange(n), given)
-        if query == "next":
-            worth[given] = 0
-            return worth / worth.sum()
-        answer = np.zeros((n, n))
-        if query == "ranks":
+    def _rank_marginals(self, codes: np.ndarray) -> np.ndarray:
+        answers = np.zeros((*codes.shape, codes.shape[1]))
+        for answer, row in zip(answers, codes, strict=True):
+            given, left = row[row >= 0], np.setdiff1d(np.arange(len(row)), row)
             answer[given, np.arange(len(given))] = 1
             if len(left):
-                answer[left, len(given) :] = _rank_marginals(self._log_worth[left])
-            return answer
-        answer[np.ix_(left, left)] = worth[left, None] / (worth[left, None] + worth[left])
-        order = np.concatenate([given, left])
-        for place, item in enumerate(given):
-            answer[item, order[place:]] = 1
-        np.fill_diagonal(answer, 0)
-        return answer
+                answer[left, len(given) :] = _race(self._log_worth[left])
+        return answers
+
+    def _pairwise_marginals(self, codes: np.ndarray) -> np.ndarray:
+        worth = np.exp(self._log_worth)
+        answers = np.tile(worth[:, None] / (worth[:, None] + worth), (len(codes), 1, 1))
+        for answer, row in zip(answers, codes, strict=True):
+            for item in row[row >= 0][::-1]:
+                answer[item], answer[:, item] = 1, 0
+            np.fill_diagonal(answer, 0)
+        return answers
 
     def _complete(self, codes: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Complete each row in the order of log worth plus noise, which has a spare column."""
@@ -189,7 +187,7 @@ class PlackettLuce(RankingModel):
         in_blocks(fill, len(codes), _CELLS_PER_BLOCK // n, 1)
         return drawn
 
-    def _most_probable(self, codes: np.ndarray) -> np.ndarray:
+    def _mode(self, codes: np.ndarray) -> np.ndarray:
         return self._complete(codes, np.zeros((len(codes), 1)))
 
     def _arrays(self) -> dict[str, np.ndarray]:

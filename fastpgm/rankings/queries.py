@@ -1,30 +1,21 @@
 """The questions that every ranking model answers, ensembles included."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-_for_rankings = available_if(lambda self: self._family == "rankings")
+from fastpgm.core.model import Model
 
 
-class RankingQueries:
+class RankingQueries(Model):
     """Queries in the user's labels, each conditional on a ballot's first choices."""
-
-    _encoding: Any
-
-    if TYPE_CHECKING:
-
-        def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray: ...
-        def _most_probable(self, codes: np.ndarray) -> np.ndarray: ...
 
     def _prefix(self, given: Any) -> np.ndarray:
         check_is_fitted(self)
         return self._encoding.encode_given(given)
 
-    @_for_rankings
     def next_choice(self, given: Any = None) -> pd.Series:
         """Return the probability that each item is ranked next.
 
@@ -41,10 +32,9 @@ class RankingQueries:
         prefix = self._prefix(given)
         if prefix[0, -1] >= 0:
             raise ValueError("given lists every item, so there is no next choice")
-        chances = self._conditional("next", prefix)[0]
+        chances = self._expectation("next_choice", prefix)[0]
         return pd.Series(chances, self._encoding.index("item"), name="probability")
 
-    @_for_rankings
     def rank_marginals(self, given: Any = None) -> pd.DataFrame:
         """Return the probability that each item takes each rank.
 
@@ -58,11 +48,10 @@ class RankingQueries:
         DataFrame
             A row per item and a column per rank, from 1.
         """
-        chances = self._conditional("ranks", self._prefix(given))[0]
+        chances = self._expectation("rank_marginals", self._prefix(given))[0]
         ranks = pd.RangeIndex(1, len(chances) + 1, name="rank")
         return pd.DataFrame(chances, self._encoding.index("item"), ranks)
 
-    @_for_rankings
     def pairwise_marginals(self, given: Any = None) -> pd.DataFrame:
         """Return the probability that each item is ranked above each other.
 
@@ -76,10 +65,9 @@ class RankingQueries:
         DataFrame
             The row's item is above the column's. The diagonal is 0.
         """
-        chances = self._conditional("pairs", self._prefix(given))[0]
+        chances = self._expectation("pairwise_marginals", self._prefix(given))[0]
         return pd.DataFrame(chances, self._encoding.index("item"), self._encoding.index("above"))
 
-    @_for_rankings
     def most_likely(self, given: Any = None) -> list[Any]:
         """Return the most probable complete ranking.
 
@@ -95,10 +83,9 @@ class RankingQueries:
         list
             All the labels, best first.
         """
-        best = self._most_probable(self._prefix(given))
+        best = self._mode(self._prefix(given))
         return self._encoding.decode(best)[0]
 
-    @_for_rankings
     def second_preferences(self, X: Any) -> pd.DataFrame:
         """Set the second choices of real ballots beside the model's, to check its fit.
 
@@ -130,7 +117,7 @@ class RankingQueries:
                 "first": labels[firsts[row]],
                 "second": labels[second],
                 "observed": counts[row, second] / n_ballots[row],
-                "modelled": self._conditional("next", prefixes)[row, second],
+                "modelled": self._expectation("next_choice", prefixes)[row, second],
                 "ballots": n_ballots[row],
             }
         )

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpgm._parallel import checkpoint, progress
+from fastpgm.core.parallel import checkpoint, progress
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.factors import Prior
 from fastpgm.rankings.hierarchy import nodes
 
-MAX_CHOICES = 500_000  # ballots are thinned to about this many listed items
+MAX_CHOICES = 500_000  # ballots are subsampled to about this many listed items
 MAX_WORK = 6_000_000_000  # choices read in all; counted rather than timed, so that fits repeat
 _OVERHEAD = 100_000  # the work that a node's term costs beyond reading the ballots
 _GAIN = 1e-4  # in nats: anything less could be rounding
@@ -24,7 +24,7 @@ _GAIN = 1e-4  # in nats: anything less could be rounding
 
 class _Node(NamedTuple):
     mask: int
-    evidence: float  # of the whole subtree
+    log_marginal: float  # of the whole subtree
     children: tuple["_Node", ...]
 
 
@@ -39,7 +39,7 @@ class _Climber:
     def _term(self, parts: tuple[int, ...]) -> float:
         if parts not in self.terms:
             checkpoint()
-            self.terms[parts] = self.prior.choose(self.ballots, parts).evidence
+            self.terms[parts] = self.prior.choose(self.ballots, parts).log_marginal
         return self.terms[parts]
 
     def leaf(self, mask: int) -> _Node:
@@ -49,7 +49,7 @@ class _Climber:
         if (a.mask | b.mask).bit_count() <= self.max_leaf_size:
             return self.leaf(a.mask | b.mask)
         term = self._term((a.mask, b.mask) if a.mask < b.mask else (b.mask, a.mask))
-        return _Node(a.mask | b.mask, term + a.evidence + b.evidence, (a, b))
+        return _Node(a.mask | b.mask, term + a.log_marginal + b.log_marginal, (a, b))
 
     def build(self, tree: trees.Tree) -> _Node:
         return self.leaf(tree) if isinstance(tree, int) else self.split(*map(self.build, tree))
@@ -67,7 +67,7 @@ class _Climber:
         if node.children and depth:
             for child, other in (node.children, node.children[::-1]):
                 options.append(self.split(self.graft(child, piece, depth - 1), other))
-        return max(options, key=lambda option: round(option.evidence, 6))
+        return max(options, key=lambda option: round(option.log_marginal, 6))
 
     def move(self, root: _Node, mask: int, reach: int) -> _Node:
         """Return the tree with an item or a subtree moved to its best place within `reach`."""
@@ -94,7 +94,7 @@ def _plain(node: _Node) -> trees.Tree:
 
 def _free_moves(climber: _Climber, best: list[_Node], reach: int) -> Iterator[_Node]:
     """Yield the best place for each subtree and each item of ``best[0]``, as that changes."""
-    groups = [trees.span(node) for node in nodes(_plain(best[0]))][1:]
+    groups = [trees.union(node) for node in nodes(_plain(best[0]))][1:]
     for mask in dict.fromkeys([*groups, *trees.parts(best[0].mask)]):
         yield climber.move(best[0], mask, reach)
 
@@ -133,7 +133,7 @@ def refine(
     rng: np.random.Generator,
 ) -> trees.Tree:
     """Climb until no move gains or the work runs out, trying short moves before long ones."""
-    climber = _Climber(ballots.thin(MAX_CHOICES, rng), prior, k or max_leaf_size)
+    climber = _Climber(ballots.subsample(MAX_CHOICES, rng), prior, k or max_leaf_size)
     best, reach = [climber.build(tree)], 2
     with progress("Refining the hierarchy") as bar:
         while True:
@@ -142,7 +142,7 @@ def refine(
                 _chain_moves(climber, best, reach, k) if k else _free_moves(climber, best, reach)
             )
             for candidate in moves:
-                if candidate.evidence > best[0].evidence + _GAIN:
+                if candidate.log_marginal > best[0].log_marginal + _GAIN:
                     best[0] = candidate
                 bar.update()
                 if len(climber.terms) > climber.max_terms:

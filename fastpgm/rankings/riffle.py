@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm._base import Data, Rows
-from fastpgm._checks import check_choice, check_number, check_rng, check_weights
-from fastpgm._display import Drawn
-from fastpgm._parallel import checkpoint, progress, spread
+from fastpgm.core.checks import check_choice, check_number, check_rng, check_weights
+from fastpgm.core.display import Drawn
+from fastpgm.core.parallel import checkpoint, parallel_map, progress
+from fastpgm.core.training import TrainingSet
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.automaton import Automaton, factor_parts
-from fastpgm.rankings.encoding import SUBSET, Items, Tally, tally
+from fastpgm.rankings.encoding import SUBSET, Tally, tally
 from fastpgm.rankings.factors import ALPHAS, Choice, Prior, grow_trie
-from fastpgm.rankings.filling import complete_orders, too_few_complete, warn_of_filling
+from fastpgm.rankings.filling import complete_orders, filling_caveat, too_few_complete
 from fastpgm.rankings.marginals import marginals
 from fastpgm.rankings.model import RankingModel
 from fastpgm.rankings.refine import refine
@@ -63,7 +63,7 @@ class RiffleModel(Drawn, RankingModel):
         How many ballots' worth of smoothing pull a table, or each state of a Markov factor, toward
         the uniform shuffle. With "auto", each node chooses by marginal likelihood.
     random_state : int or numpy.random.Generator, optional
-        Used only to fill in truncated ballots, and to thin very large data for refinement.
+        Used only to fill in truncated ballots, and to subsample very large data for refinement.
     n_jobs : int, optional
         The number of threads; all cores by default. It never changes a result.
 
@@ -138,10 +138,10 @@ class RiffleModel(Drawn, RankingModel):
         _refuse_subsets(codes)
         if not len(codes):
             raise ValueError("there are no ballots to resample")
-        data = Data(self._encoding, codes, check_weights(sample_weight, len(codes)))
-        ballots, learner = tally(data, data.weight), self._spawn(self._encoding)
+        train = TrainingSet(self._encoding, codes, check_weights(sample_weight, len(codes)))
+        ballots, learner = tally(train), self._spawn(self._encoding)
         tasks = [(ballots, rng) for rng in check_rng(random_state).spawn(n_resamples)]
-        learned = spread(learner._resampled_groups, tasks, self.n_jobs, "Resampling")
+        learned = parallel_map(learner._resampled_groups, tasks, self.n_jobs, "Resampling")
         found = Counter(group for groups in learned for group in groups)
         return {group: found[group] / n_resamples for group in self.hierarchy_.groups()}
 
@@ -160,13 +160,6 @@ class RiffleModel(Drawn, RankingModel):
         check_choice("refine", self.refine, [True, False])
         check_choice("factor", self.factor, ["auto", "table", "markov"])
         check_number("alpha", self.alpha, 1e-12, 1e12, also=["auto"])
-
-    def _learn_encoding(self, X: Any, X_val: Any) -> tuple[Items, np.ndarray]:
-        encoding, codes = super()._learn_encoding(X, X_val)
-        self._check_ballots(codes)
-        if self.hierarchy is None and too_few_complete(codes, np.ones(len(codes))):
-            warn_of_filling(codes, np.ones(len(codes)))
-        return encoding, codes
 
     def _check_ballots(self, codes: np.ndarray) -> None:
         _refuse_subsets(codes)
@@ -192,18 +185,11 @@ class RiffleModel(Drawn, RankingModel):
             tree = refine(tree, ballots, self._prior(), self.k, self.max_leaf_size, rng)
         return trees.canonical(tree)
 
-    def _fit(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        ballots = tally(data, weight)
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        ballots = tally(train)
         self._check_ballots(ballots.codes)
-        if (
-            weight is data.weight  # the user's own weights, which `_learn_encoding` did not see
-            and self.hierarchy is None
-            and too_few_complete(ballots.codes, ballots.weight)
-            and not too_few_complete(data.codes, np.ones(len(weight)))
-        ):
-            warn_of_filling(ballots.codes, ballots.weight)
+        filled = self.hierarchy is None and too_few_complete(ballots.codes, ballots.weight)
+        self._caveats = (filling_caveat,) * filled
         tree, prior = self._learn_tree(ballots, rng), self._prior()
         self._choices: list[Choice] = []
         with progress("Fitting the factors", len(factor_parts(tree))) as bar:
@@ -221,36 +207,37 @@ class RiffleModel(Drawn, RankingModel):
         self._pseudo_counts = self._automaton.pseudo_counts([c.alpha for c in self._choices])
         self.hierarchy_ = trees.to_hierarchy(tree, self._encoding.items)
 
-    def _update(
-        self, data: Data, weight: np.ndarray, valid: Rows | None, rng: np.random.Generator
-    ) -> None:
-        ballots = tally(data, weight)
+    def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        ballots = tally(train)
         if any(choice.is_table for choice in self._choices):  # the paths seen may have changed
             self._lay_out(self._automaton.tree, ballots)
         self._log_p = self._automaton.estimate(ballots, self._pseudo_counts)
 
-    def _log_evidence(self, codes: np.ndarray) -> np.ndarray:
+    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
         _refuse_subsets(codes)
         return self._automaton.score(self._log_p, codes, self.n_jobs)
 
-    def _conditional(self, query: Any, codes: np.ndarray) -> np.ndarray:
-        if query == "next":
-            return np.array([self._next_choice(prefix) for prefix in codes])
-        which = ["ranks", "pairs"].index(query)
-        return np.array([marginals(self._automaton, self._log_p, row)[which] for row in codes])
+    def _rank_marginals(self, codes: np.ndarray) -> np.ndarray:
+        return np.array([marginals(self._automaton, self._log_p, row)[0] for row in codes])
 
-    def _next_choice(self, prefix: np.ndarray) -> np.ndarray:
+    def _pairwise_marginals(self, codes: np.ndarray) -> np.ndarray:
+        return np.array([marginals(self._automaton, self._log_p, row)[1] for row in codes])
+
+    def _next_choice(self, codes: np.ndarray) -> np.ndarray:
+        return np.array([self._choice_after(prefix) for prefix in codes])
+
+    def _choice_after(self, prefix: np.ndarray) -> np.ndarray:
         left = np.setdiff1d(np.arange(len(prefix)), prefix)
         longer = np.tile(prefix, (len(left), 1))
         longer[:, len(prefix) - len(left)] = left
         chances = np.zeros(len(prefix))
-        chances[left] = np.exp(self._log_evidence(longer) - self._log_evidence(prefix[None]))
+        chances[left] = np.exp(self._log_prob(longer) - self._log_prob(prefix[None]))
         return chances
 
     def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._automaton.draw(np.exp(self._log_p), codes, rng)
 
-    def _most_probable(self, codes: np.ndarray) -> np.ndarray:
+    def _mode(self, codes: np.ndarray) -> np.ndarray:
         return self._automaton.most_probable(self._log_p, codes)
 
     def _arrays(self) -> dict[str, np.ndarray]:

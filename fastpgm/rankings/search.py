@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastpgm._parallel import checkpoint, progress
-from fastpgm.kernels.cuts import search_subsets, sweep_cuts
+from fastpgm.core.parallel import checkpoint, progress
+from fastpgm.kernels.rankings.cuts import search_subsets, sweep_cuts
 from fastpgm.rankings.tree import Tree, mask_of, members
 from fastpgm.rankings.triplets import Triplets
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._checks import check_number, check_rng
+from fastpgm.core.checks import check_number, check_rng
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.automaton import Automaton, factor_parts
 from fastpgm.rankings.data import Rankings, check_size

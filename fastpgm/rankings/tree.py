@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm._checks import require, stored
+from fastpgm.persistence.arrays import require, stored
 from fastpgm.rankings.hierarchy import Hierarchy, nodes
 
 Tree = Any  # int | tuple[Tree, Tree]
@@ -26,7 +26,7 @@ def members(mask: int) -> tuple[int, ...]:
     return tuple(item for item in range(mask.bit_length()) if mask >> item & 1)
 
 
-def span(tree: Tree) -> int:
+def union(tree: Tree) -> int:
     """Return the mask of all the items in a tree."""
     return sum(node for node in nodes(tree) if isinstance(node, int))
 
@@ -34,7 +34,7 @@ def span(tree: Tree) -> int:
 def parts(node: Tree) -> tuple[int, ...]:
     """Return the groups that a node interleaves: a split's two sides, or a leaf's single items."""
     if isinstance(node, tuple):
-        return span(node[0]), span(node[1])
+        return union(node[0]), union(node[1])
     return tuple(1 << item for item in members(node))
 
 

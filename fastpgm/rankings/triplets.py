@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from scipy.special import xlogy
 
-from fastpgm._parallel import in_blocks
-from fastpgm.kernels.ballots import relative_ranks
-from fastpgm.kernels.triplets import FIRSTS, GAPS, TILE, count_tile, tile_information
+from fastpgm.core.parallel import in_blocks
+from fastpgm.kernels.rankings.ballots import relative_ranks
+from fastpgm.kernels.rankings.triplets import FIRSTS, GAPS, TILE, count_tile, tile_information
 
 _ITEMS_PER_TASK = 8  # their counters stay in the nearest caches
 _ROWS_PER_TASK = 16_384

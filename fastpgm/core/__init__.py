@@ -1,0 +1,1 @@
+"""What every model stands on: the estimator, its training set, checks and parallel work."""

@@ -1,0 +1,86 @@
+"""Checks of arguments and arrays, each with a message that names what was wrong."""
+
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def brief(values: Iterable[Any], most: int = 12) -> str:
+    """List values for a message, cutting a long list short."""
+    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values]
+    return ", ".join(shown[:most]) + (f", ... ({len(shown)} in all)" if len(shown) > most else "")
+
+
+def _is_one_of(value: Any, options: Collection[Any]) -> bool:
+    return any(isinstance(value, type(option)) and value == option for option in options)
+
+
+def check_choice(name: str, value: Any, options: Collection[Any]) -> None:
+    """Refuse a value that is not among the options."""
+    if not (_is_one_of(value, options) or (isinstance(value, np.bool_) and value in options)):
+        raise ValueError(f"{name} must be one of {brief(options)}; got {value!r}")
+
+
+def check_number(
+    name: str,
+    value: Any,
+    least: float = 0,
+    most: float = math.inf,
+    *,
+    whole: bool = False,
+    strict: bool = False,
+    also: Collection[Any] = (),
+) -> None:
+    """Refuse all but a finite number from `least` (above it, if `strict`) or one of `also`."""
+    if _is_one_of(value, also):
+        return
+    number: Any = value
+    if (
+        isinstance(value, Integral if whole else Real)
+        and not isinstance(value, bool)
+        and math.isfinite(number)
+        and (least < number if strict else least <= number)
+        and number <= most
+    ):
+        return
+    wanted = (
+        f"{'an integer' if whole else 'a number'} {'above' if strict else 'of at least'} {least}"
+    )
+    wanted += f" and at most {most}" if most < math.inf else ""
+    wanted += f", or {brief(also)}" if also else ""
+    raise ValueError(f"{name} must be {wanted}; got {value!r}")
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return one finite, non-negative float per row, in a new array."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weight = np.array(np.asarray(sample_weight), dtype=np.float64)
+    if weight.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},); got {weight.shape}")
+    bad = np.flatnonzero(~np.isfinite(weight) | (weight < 0))
+    if len(bad):
+        raise ValueError(
+            f"sample_weight must be finite and not negative; row {bad[0]} has {weight[bad[0]]}"
+        )
+    if weight.sum() > 1e13:  # counts must stay exact in float64
+        raise ValueError(f"sample_weight sums to {weight.sum():.3g}; the limit is 1e13")
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row; at least one must be non-zero")
+    return weight
+
+
+def check_rng(random_state: Any) -> np.random.Generator:
+    """Return a generator for None, a seed, a `Generator` or a legacy `RandomState`."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "random_state must be None, a non-negative integer or a NumPy generator; "
+            f"got {random_state!r}"
+        ) from None

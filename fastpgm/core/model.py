@@ -1,0 +1,212 @@
+"""What all models share: the estimator methods, and the protocol that ensembles rely on."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastpgm.core.checks import check_number, check_rng, check_weights
+from fastpgm.core.errors import DataWarning
+from fastpgm.core.family import Encoding
+from fastpgm.core.training import TrainingSet
+from fastpgm.persistence import registry
+from fastpgm.persistence.archive import write_model
+
+
+class Model(DensityMixin, BaseEstimator, ABC):
+    """A density model with exact inference.
+
+    A subclass names its `_family`, and writes `_fit`, `_log_prob`, `_arrays` and `_restore`. It
+    answers a query with a method of the query's name, such as `_draw`, `_mode` or `_marginals`,
+    which takes rows of codes as evidence.
+    """
+
+    n_jobs: int | None
+    random_state: Any
+    _family: Any
+    _encoding: Any
+    _has_members = False
+    # What a fit has to own up to. Each words one warning, however many members share it.
+    _caveats: tuple[Callable[[TrainingSet], str], ...] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        registry.register(cls)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, X_val: Any = None) -> Self:
+        """Learn the model.
+
+        Parameters
+        ----------
+        X : Rankings, or array, sparse matrix or DataFrame of shape (n_rows, n_columns)
+            The training data: rankings for a ranking model, a table for the others.
+        y : None
+            Ignored.
+        sample_weight : array of shape (n_rows,), optional
+            How many rows each row stands for.
+        X_val : like `X`, optional
+            Validation rows, for a model that chooses settings, prunes or stops early. Without
+            them such a model sets 15% of `X` aside. Other models make no use of them.
+
+        Returns
+        -------
+        self
+        """
+        self._check_all_params()
+        rng = check_rng(self.random_state)
+        encoding, codes = self._family.encoding.learn(X, X_val)
+        train = TrainingSet(encoding, codes, check_weights(sample_weight, len(codes)))
+        total = train.weight.sum()
+        if total < max(np.count_nonzero(train.weight) / 100, 0 if len(codes) < 2 else 1.001):
+            message = (
+                f"sample_weight sums to {total:.3g}, so the model is smoothed as if it "
+                "had that few rows. Scale the weights to sum to the number of observations"
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+        if X_val is not None:
+            train.valid = TrainingSet(encoding, encoding.encode(X_val, **self._reading))
+            if not len(train.valid.codes):
+                raise ValueError("X_val has no rows")
+        # Fitting a copy leaves this model as it was after an error or Ctrl-C.
+        fitted = self._spawn(encoding)
+        fitted._fit(train, rng)
+        self.__dict__.update(fitted.__dict__)
+        for caveat in self._caveats:
+            warnings.warn(caveat(train), DataWarning, stacklevel=2)
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the exact log-likelihood of each row, in nats.
+
+        Parameters
+        ----------
+        X : like the training data
+            Missing cells are summed out. A truncated ballot is scored as a prefix.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        check_is_fitted(self)
+        return self._log_prob(self._encoding.encode(X, **self._reading))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean log-likelihood of the rows, in nats.
+
+        Parameters
+        ----------
+        X : like the training data
+        y : None
+            Ignored.
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        float
+        """
+        scores = self.score_samples(X)
+        if not len(scores):
+            raise ValueError("X has no rows to score")
+        return float(np.average(scores, weights=check_weights(sample_weight, len(scores))))
+
+    def sample(self, n_samples: int = 1, given: Any = None, random_state: Any = None) -> Any:
+        """Draw complete rows, exactly.
+
+        Parameters
+        ----------
+        n_samples : int
+        given : dict or list, optional
+            Evidence that all samples share: values by column, or a ballot's first choices.
+        random_state : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        Rankings, DataFrame or ndarray
+            The same kind as the training data.
+        """
+        check_is_fitted(self)
+        check_number("n_samples", n_samples, whole=True)
+        codes = np.repeat(self._encoding.encode_given(given, **self._reading), n_samples, axis=0)
+        return self._encoding.decode(self._draw(codes, check_rng(random_state)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to a file that `fastpgm.load` opens.
+
+        Parameters
+        ----------
+        path : path-like
+            Replaced in one step, so that a failure leaves any earlier file whole.
+        """
+        check_is_fitted(self)
+        self._check_all_params()  # `load` would refuse bad ones
+        write_model(self, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_encoding")
+
+    def _check_all_params(self) -> None:
+        self._check_params()
+        check_number("n_jobs", self.n_jobs, -np.inf, whole=True, also=[None])
+        if self.n_jobs == 0:
+            raise ValueError("n_jobs must not be 0; use None for all cores")
+
+    def _spawn(self, encoding: Encoding) -> Self:
+        """Return an unfitted model with the same parameters, ready for `_fit`."""
+        model = type(self)(**self.get_params(deep=False))
+        model._encoding = encoding
+        return model
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        """The options with which the encoding reads new data."""
+        return {}
+
+    def _check_params(self) -> None:
+        """Refuse bad parameters."""
+
+    @abstractmethod
+    def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        """Learn from rows whose encoding is this model's."""
+
+    def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        """Fit a fitted model to new weights, keeping its structure: the M step of a mixture.
+
+        This rebinds attributes and never writes into their arrays, which copies share.
+        """
+        self._fit(train, rng)
+
+    @abstractmethod
+    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
+        """Return the log-probability of what each row shows."""
+
+    def _log_prob_of(self, rows: TrainingSet) -> np.ndarray:
+        """Score a set's rows, which a family may do faster from what the set shares."""
+        return self._log_prob(rows.codes)
+
+    def _mean_log_prob(self, rows: TrainingSet) -> float:
+        return float(np.average(self._log_prob(rows.codes), weights=rows.weight))
+
+    def _expectation(self, query: str, codes: np.ndarray) -> np.ndarray:
+        """Answer a query whose answer for each row is an average, such as a probability."""
+        return getattr(self, f"_{query}")(codes)
+
+    def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a copy of the rows, each completed by a draw given what it shows."""
+        raise NotImplementedError(f"a {type(self).__name__} cannot be sampled")
+
+    def _mode(self, codes: np.ndarray) -> np.ndarray:
+        """Return a copy of the rows, each completed in the most probable way."""
+        raise NotImplementedError(f"a {type(self).__name__} cannot find its most probable row")
+
+    @abstractmethod
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """Return all that was learned, for a model file."""
+
+    @abstractmethod
+    def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Undo `_arrays`, checking every shape and index. The encoding is already set."""

@@ -1,0 +1,88 @@
+"""The rows that a model learns from."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+VALIDATION_SHARE = 0.15
+
+
+class TrainingSet:
+    """Encoded rows with their weights, and perhaps validation rows.
+
+    A bootstrap sample or a cluster is a *reweighting* of the user's set. It copies no rows, and
+    shares whatever has been computed from them.
+    """
+
+    def __init__(
+        self,
+        encoding: Any,
+        codes: np.ndarray,
+        weight: np.ndarray | None = None,
+        valid: "TrainingSet | None" = None,
+    ) -> None:
+        self.encoding, self.codes, self.valid = encoding, codes, valid
+        self.weight = np.ones(len(codes)) if weight is None else weight
+        self._whole: TrainingSet | None = None
+        self._shared: dict[Callable[..., Any], Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_shared": {}}  # cheaper to rebuild on a worker than to send
+
+    @property
+    def whole(self) -> "TrainingSet":
+        """The set that this one is a reweighting of, or else itself."""
+        return self._whole or self
+
+    def shared(self, compute: Callable[["TrainingSet"], T]) -> T:
+        """Return ``compute(self.whole)``, which is computed once for all reweightings."""
+        whole = self.whole
+        if compute not in whole._shared:
+            whole._shared[compute] = compute(whole)
+        return whole._shared[compute]
+
+    def reweighted(self, weight: np.ndarray) -> Self:
+        """Return the same rows under other weights, which may be zero for most but not all."""
+        other = copy.copy(self)
+        other._whole, other.weight = self.whole, weight
+        return other
+
+    def validated_by(self, valid: "TrainingSet | None") -> Self:
+        """Return the same rows with other validation rows."""
+        other = self.reweighted(self.weight)
+        other.valid = valid
+        return other
+
+    def recoded(self, codes: np.ndarray, rows: Any = slice(None)) -> "TrainingSet":
+        """Return a new set with other codes for all the rows, or for `rows` alone."""
+        whole = TrainingSet(self.encoding, codes, self.whole.weight[rows], self.valid)
+        return whole.reweighted(self.weight[rows])
+
+    def compact(self) -> "TrainingSet":
+        """Return a new set without the rows that have no weight."""
+        used = self.weight > 0
+        return self.recoded(self.codes[used], used)
+
+    def split(self, rng: np.random.Generator) -> tuple["TrainingSet", "TrainingSet"]:
+        """Return rows to fit and rows to validate on, setting some aside if there are none.
+
+        A row that the user weighted as many is divided. A bootstrap's copies are not, as they
+        would then validate each other.
+        """
+        if self.valid is not None:
+            return self, self.valid
+        weight, present = self.weight, np.flatnonzero(self.weight)
+        copies, share = np.maximum(self.whole.weight[present].round(), 1), np.zeros(len(weight))
+        if copies.max() > 1:
+            share[present] = rng.binomial(copies.astype(np.int64), VALIDATION_SHARE) / copies
+        if not 0 < share.sum() < len(present):
+            share[:], size = 0, max(1, round(VALIDATION_SHARE * len(present)))
+            share[rng.choice(present, size, replace=False)] = 1
+        aside, taken = np.flatnonzero(share), weight * share
+        valid = TrainingSet(self.encoding, self.codes[aside], taken[aside])
+        rest = np.maximum(weight - (taken.round(9) if copies.max() > 1 else taken), 0)  # stay whole
+        return TrainingSet(self.encoding, self.codes, rest if rest.any() else weight, valid), valid

@@ -1,0 +1,129 @@
+"""Learning from tables with missing cells, by EM."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+from scipy.special import xlogy
+
+from fastpgm.core.parallel import progress
+from fastpgm.core.training import TrainingSet
+from fastpgm.cutset import circuit
+from fastpgm.cutset.grower import Grown
+from fastpgm.cutset.packing import PackedSet
+from fastpgm.kernels.tables.inference import Circuit
+
+_MAX_CYCLES = 15
+_TOLERANCE = 1e-4  # nats for each cell seen of the column that is seen least
+
+
+def _any_missing(rows: TrainingSet) -> bool:
+    return bool(rows.codes.min() < 0)
+
+
+def has_missing(rows: TrainingSet | None) -> bool:
+    """Tell whether any cell is missing."""
+    return rows is not None and rows.shared(_any_missing)
+
+
+def filled(
+    net: Circuit, rows: TrainingSet, rng: np.random.Generator, n_jobs: int | None
+) -> TrainingSet:
+    """Return the rows with their gaps drawn from a network."""
+    codes, gaps = rows.codes.copy(), np.flatnonzero(rows.codes.min(axis=1) < 0)
+    codes[gaps] = circuit.complete(net, codes[gaps], rng, n_jobs)
+    return rows.recoded(codes)
+
+
+def first_guess(rows: TrainingSet, n_jobs: int | None) -> Circuit:
+    """Fit a tree to the pairs of cells that are seen together, and refit it by EM.
+
+    Starting from filled-in rows instead would hide the links of a column that is mostly missing.
+    """
+    columns = rows.encoding
+    starts, n = columns.starts, columns.starts[-1]
+    counts = PackedSet(rows, binary=False).pair_counts()[:n, :n]
+    counts = np.triu(counts) + np.triu(counts, 1).T
+
+    def by_column(cells: np.ndarray, axis: int) -> np.ndarray:
+        return np.add.reduceat(cells, starts[:-1], axis)
+
+    margins = by_column(counts, 1)
+    sizes, singles = by_column(margins, 0), by_column(xlogy(margins, margins), 0)
+    gain = (
+        by_column(by_column(xlogy(counts, counts), 1), 0)
+        + xlogy(sizes, sizes)
+        - singles
+        - singles.T
+    )
+    edges = minimum_spanning_tree(np.triu(gain.max() + 1 - gain, 1))  # zero would mean no edge
+    order, parent = breadth_first_order(edges, 0, directed=False)
+    parents = np.maximum(parent[order, None], -1)
+    blocks = [slice(*pair) for pair in pairwise(starts)]
+    seen = [counts.diagonal()[blocks[0]]]
+    seen += [counts[blocks[parent[v]], blocks[v]].ravel() for v in order[1:]]
+    pseudo = np.concatenate([np.full(len(cells), 1 / len(cells)) for cells in seen])
+    tree = circuit.single_leaf(columns.n_values, order, parents, parents, pseudo)
+    tree = tree._replace(log_table=_log_shares(np.concatenate(seen) + pseudo, run_starts(tree)))
+    return fit_em(Grown(tree, pseudo), rows, n_jobs)[0] if has_missing(rows) else tree
+
+
+def run_starts(net: Circuit) -> np.ndarray:
+    """Return where each conditional distribution starts in the network's `log_table`."""
+    n_values = net.n_values[net.column]
+    n_runs = circuit.table_sizes(net, net.parents).astype(np.int64) // n_values
+    lengths = np.repeat(n_values.astype(np.int64), n_runs)
+    return np.cumsum(lengths) - lengths
+
+
+def branch_starts(net: Circuit) -> np.ndarray:
+    """Return where each set of siblings starts among the nodes; the root is a set of its own."""
+    return np.sort(np.append(net.child[net.split >= 0], 0))
+
+
+def _log_shares(mass: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    totals = np.repeat(np.add.reduceat(mass, starts), np.diff(starts, append=len(mass)))
+    return np.log(mass / totals)
+
+
+def fit_em(grown: Grown, rows: TrainingSet, n_jobs: int | None) -> tuple[Circuit, list[float]]:
+    """Refit a network's probabilities by exact EM, with the smoothing that its learner used.
+
+    EM crawls where much is missing, so each two steps are extrapolated (SQUAREM, of Varadhan and
+    Roland) whenever that helps. Also returns the penalised log-likelihoods, which never fall.
+    """
+    net, n_entries = grown.circuit, len(grown.pseudo)
+    starts = np.append(run_starts(net), n_entries + branch_starts(net))
+    pseudo = np.append(grown.pseudo, np.exp(net.log_weight))
+
+    def network(logs: np.ndarray) -> Circuit:
+        return net._replace(log_table=logs[:n_entries], log_weight=logs[n_entries:])
+
+    def step(logs: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the next parameters, and the objective at these."""
+        counts, total = circuit.expected_counts(network(logs), rows.codes, rows.weight, n_jobs)
+        return _log_shares(counts + pseudo, starts), total + (pseudo * logs).sum()
+
+    least_seen = min(rows.weight[cells >= 0].sum() for cells in rows.codes.T)
+    logs, objective = np.append(net.log_table, net.log_weight), []
+    with progress("EM", _MAX_CYCLES) as bar:
+        for _ in range(_MAX_CYCLES):
+            once, before = step(logs)
+            twice, after = step(once)
+            objective += [before, after]
+            # Square roots of probabilities stay valid however far they are extrapolated.
+            a, b, c = (np.exp(each / 2) for each in (logs, once, twice))
+            move, bend = b - a, c - 2 * b + a
+            reach, logs = np.sqrt((move**2).sum() / max((bend**2).sum(), 1e-300)), twice
+            while reach > 1.5:
+                leap = (a + 2 * reach * move + reach**2 * bend) ** 2
+                landed, value = step(_log_shares(leap + 1e-300, starts))
+                if value >= after:
+                    logs = landed
+                    objective.append(value)
+                    break
+                reach /= 4
+            bar.update()
+            if objective[-1] - before < _TOLERANCE * max(least_seen, 1):
+                break
+    return network(logs), objective

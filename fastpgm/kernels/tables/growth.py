@@ -1,0 +1,252 @@
+"""Growing a cutset network, depth first, in a kernel that can pause and resume."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import int64
+
+from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.tables.counting import Packed, combine, count_pairs, select_rows, value_count
+from fastpgm.kernels.tables.splits import Smoothing, branch_weights
+from fastpgm.kernels.tables.trees import (
+    Workspace,
+    edge_entries,
+    estimate,
+    log_likelihood,
+    maximum_spanning_tree,
+    mutual_information,
+)
+
+LIKELIHOOD, ENTROPY, RANDOM, PLANNED = range(4)  # how a split is chosen
+DONE, PAUSED, FULL, ASKING = range(4)  # why `grow` returned
+LEAF, UNDECIDED = -1, -2
+
+MIN_COLUMNS = 3  # both papers' learners split no node with fewer
+MIN_ENTROPY = 0.01
+ROOT_SHARE = 0.02  # of an inherited prior, so that a long path cannot drive an entry to zero
+
+NODE = np.dtype(
+    [(name, np.int64) for name in ("split", "child", "up", "below", "plan", "slot", "free_slot")]
+    + [(name, np.int64) for name in ("start", "stop", "valid_start", "valid_stop")]
+    + [(name, np.int64) for name in ("first_factor", "first_entry")]
+    + [(name, np.float64) for name in ("weight", "alpha", "size", "score")]
+    + [(name, np.float64) for name in ("valid_size", "valid_score")]
+)
+CURSOR = np.dtype(
+    [(name, np.int64) for name in ("top", "n_nodes", "n_factors", "n_entries", "n_candidates")]
+    + [("tree_columns", np.int64), ("tree_entries", np.int64), ("finished", np.float64)]
+    + [("random", np.uint64)]
+)
+
+
+class Rules(NamedTuple):
+    """What stays fixed while a network grows."""
+
+    split: int
+    min_size: float
+    min_branch: float  # two branches of a split must each weigh more than this
+    max_candidates: int
+    alpha: float  # of every node below the root, unless `divides`
+    shrinkage: float
+    divides: bool  # see Smoothing
+    inherits: bool  # whether a node's prior is its parent's smoothed pair marginals
+    validates: bool  # whether every node's tree is scored on the validation rows
+    planned_split: np.ndarray  # for PLANNED: the OR tree to follow
+    planned_child: np.ndarray
+
+
+class Growth(NamedTuple):
+    """A network under construction. The open nodes form a stack, linked by `below`."""
+
+    cursor: np.ndarray  # one CURSOR
+    nodes: np.ndarray  # NODEs
+    rows: np.ndarray  # each node owns a range of these
+    valid_rows: np.ndarray
+    spare_rows: np.ndarray
+    priors: np.ndarray  # [slot]: pair matrices; the first is the whole set's, or uniform
+    candidates: np.ndarray
+    weights: np.ndarray  # scratch, by value
+    column: np.ndarray  # the finished leaves, laid out as in a Circuit
+    parent: np.ndarray
+    log_table: np.ndarray
+    pseudo: np.ndarray  # like `log_table`, or empty when not wanted
+
+
+@helper
+def _list_candidates(table: Packed, rules: Rules, state: Growth, node: Any, work: Workspace) -> int:
+    """List the node's columns that vary, or a random few of them, and return how many."""
+    cursor, candidates, n = state.cursor[0], state.candidates, 0
+    least = max(rules.min_branch, 1e-12 * node.size)  # subtraction leaves a trace of rounding
+    for column in range(len(work.active)):
+        n_taken = 0
+        for value in range(table.n_values[column] if work.active[column] else 0):
+            n_taken += value_count(table, work.counts, node.size, column, value) > least
+        candidates[n] = column
+        n += n_taken > 1
+    kept = 0
+    for index in range(n):  # selection sampling keeps the columns in order
+        cursor.random = cursor.random * np.uint64(6364136223846793005) + np.uint64(1)
+        if (cursor.random >> np.uint64(11)) * 2.0**-53 * (n - index) < rules.max_candidates - kept:
+            candidates[kept] = candidates[index]
+            kept += 1
+    return kept
+
+
+@helper
+def _split_by_entropy(table: Packed, state: Growth, node: Any, work: Workspace) -> int:
+    """Return the candidate that lowers the columns' mean entropy most, unless it is low already."""
+    mutual_information(table, work.counts, node.size, state.priors[0], 0.0, work)
+    entropy = 0.0
+    for column in range(len(work.active)):
+        entropy += work.lines[1, column]  # the columns split above are constant, and add nothing
+    if entropy < MIN_ENTROPY * state.cursor[0].tree_columns:
+        return LEAF
+    best, best_gain = LEAF, 0.0
+    for candidate in state.candidates[: state.cursor[0].n_candidates]:
+        gain = 0.0
+        for column in range(len(work.active)):
+            gain += work.information[candidate, column]
+        if gain > best_gain * (1 + 1e-9):
+            best, best_gain = candidate, gain
+    return best
+
+
+@helper
+def _open(
+    table: Packed, valid: Packed, rules: Rules, state: Growth, node: Any, work: Workspace
+) -> int:
+    """Count a node's rows, fit its tree if that is needed, and decide what can be decided."""
+    cursor, prior = state.cursor[0], state.priors[node.slot]
+    for column in range(len(work.active)):
+        work.active[column] = True
+    cursor.tree_columns, above = len(work.active), node.up
+    while above >= 0:
+        work.active[state.nodes[above].split] = False
+        cursor.tree_columns -= 1
+        above = state.nodes[above].up
+    node.size = count_pairs(
+        table, state.rows[node.start : node.stop], work.words, work.present, work.counts
+    )
+
+    split = int64(LEAF)
+    if rules.split == PLANNED:
+        split = rules.planned_split[node.plan]
+    elif node.size >= rules.min_size and cursor.tree_columns >= MIN_COLUMNS:
+        cursor.n_candidates = _list_candidates(table, rules, state, node, work)
+        if cursor.n_candidates and rules.split == ENTROPY:
+            split = _split_by_entropy(table, state, node, work)
+        elif cursor.n_candidates:
+            split = state.candidates[0] if rules.split == RANDOM else UNDECIDED
+
+    if split < 0 or rules.validates:
+        mutual_information(table, work.counts, node.size, prior, node.alpha, work)
+        n = maximum_spanning_tree(work)
+        cursor.tree_entries = estimate(
+            table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n
+        )
+        node.score = log_likelihood(work, cursor.tree_entries)
+        if rules.validates:
+            rows = state.valid_rows[node.valid_start : node.valid_stop]
+            node.valid_size = count_pairs(valid, rows, work.words, work.present, work.spare_counts)
+            edge_entries(table, work.spare_counts, node.valid_size, work, n, work.seen)
+            node.valid_score = log_likelihood(work, cursor.tree_entries)
+    if split != LEAF and rules.inherits:
+        scale, inherited = 1 / (node.size + node.alpha), state.priors[node.free_slot]
+        combine(scale, work.counts, node.alpha * scale, prior, inherited)
+        combine(1 - ROOT_SHARE, inherited, ROOT_SHARE, state.priors[0], inherited)
+    return split
+
+
+@helper
+def _close_as_leaf(state: Growth, node: Any, work: Workspace) -> None:
+    cursor = state.cursor[0]
+    node.first_factor, node.first_entry = cursor.n_factors, cursor.n_entries
+    for step in range(cursor.tree_columns):
+        state.column[node.first_factor + step] = work.order[step]
+        state.parent[node.first_factor + step] = work.parent[step]
+    for entry in range(cursor.tree_entries):
+        state.log_table[node.first_entry + entry] = work.log_table[entry]
+    for entry in range(cursor.tree_entries if len(state.pseudo) else 0):
+        state.pseudo[node.first_entry + entry] = work.pseudo[entry]
+    cursor.n_factors += cursor.tree_columns
+    cursor.n_entries += cursor.tree_entries
+    cursor.finished += node.size
+
+
+@helper
+def _close_as_split(
+    table: Packed, valid: Packed, rules: Rules, state: Growth, index: int, work: Workspace
+) -> None:
+    """Share a node's rows among new children, and push those."""
+    cursor, node, spare = state.cursor[0], state.nodes[index], state.spare_rows
+    k, slot = table.n_values[node.split], node.free_slot if rules.inherits else 0
+    smoothing = Smoothing(
+        node.alpha if rules.divides else rules.alpha, rules.shrinkage, rules.divides
+    )
+    branch_weights(
+        table, work.counts, node.size, state.priors[slot], smoothing, node.split, state.weights
+    )
+    node.child = cursor.n_nodes
+    cursor.n_nodes += k
+    children = state.nodes[node.child : node.child + k]
+    rows, valid_rows = (
+        state.rows[node.start : node.stop],
+        state.valid_rows[node.valid_start : node.valid_stop],
+    )
+    n_rows, n_valid, largest = 0, len(rows) + 1, 0
+    for value, child in enumerate(children):
+        child.up, child.weight = index, state.weights[value]
+        child.alpha = smoothing.alpha * (child.weight if rules.divides else 1.0)
+        child.slot, child.free_slot = slot, slot + 1
+        child.plan = rules.planned_child[node.plan] + value if rules.split == PLANNED else 0
+        child.start = node.start + n_rows
+        n_rows += select_rows(table, rows, node.split, value, spare[n_rows:])
+        child.stop = node.start + n_rows
+        child.valid_start = node.valid_start + n_valid - len(rows) - 1
+        n_valid += select_rows(valid, valid_rows, node.split, value, spare[n_valid:])
+        child.valid_stop = node.valid_start + n_valid - len(rows) - 1
+        if child.stop - child.start > children[largest].stop - children[largest].start:
+            largest = value
+    for at in range(len(rows)):
+        rows[at] = spare[at]
+    for at in range(len(valid_rows)):
+        valid_rows[at] = spare[len(rows) + 1 + at]
+    # The largest child goes last and reuses the slot, so log2(rows) priors are enough.
+    children[largest].free_slot = slot
+    for step in range(k):
+        value = (largest + step) % k
+        children[value].below, cursor.top = cursor.top, node.child + value
+
+
+@lean_kernel
+def grow(
+    table: Packed, valid: Packed, rules: Rules, state: Growth, work: Workspace, answer: int
+) -> int:
+    """Grow for a fraction of a second at most, and return why it stopped.
+
+    ASKING means that the top node's candidates need scoring by likelihood, which the caller
+    spreads over threads. The next call's `answer` is the column or LEAF; else it is UNDECIDED.
+    """
+    cursor, effort = state.cursor[0], 0.0
+    while cursor.top >= 0:
+        index = cursor.top
+        node = state.nodes[index]
+        if answer == UNDECIDED:
+            if effort > 5e7:
+                return PAUSED
+            if (
+                cursor.n_nodes + len(state.weights) > len(state.nodes)
+                or cursor.n_factors + len(work.order) > len(state.column)
+                or cursor.n_entries + len(work.log_table) > len(state.log_table)
+            ):
+                return FULL
+            effort += (len(work.counts) ** 2 + 1e3) * (1 + (node.stop - node.start) / 1e3)
+            answer = _open(table, valid, rules, state, node, work)
+            if answer == UNDECIDED:
+                return ASKING
+        node.split, cursor.top, answer = answer, node.below, UNDECIDED
+        if node.split == LEAF:
+            _close_as_leaf(state, node, work)
+        else:
+            _close_as_split(table, valid, rules, state, index, work)
+    return DONE

@@ -1,0 +1,83 @@
+"""Scoring rows that have no missing cell: one table lookup per column."""
+
+import numpy as np
+
+from fastpgm.kernels.jit import kernel
+from fastpgm.kernels.tables.inference import Circuit
+
+GROUP = 32  # rows that are skipped together when a whole family is zero in all of them
+
+
+@kernel
+def score_complete(net: Circuit, binary_trees: bool, codes: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with each row's log-probability, or NaN if it has a missing cell."""
+    column, parents, log_table = net.column, net.parents, net.log_table
+    for r in range(len(codes)):
+        row, gaps = codes[r], np.int8(0)
+        for j in range(len(row)):
+            gaps = np.int8(gaps | (row[j] < 0))
+        if gaps:
+            out[r] = np.nan
+            continue
+        node, n, total = 0, len(row), 0.0
+        while net.split[node] >= 0:
+            node = net.child[node] + row[net.split[node]]
+            total += net.log_weight[node]
+            n -= 1
+        first, entry = np.uint64(net.first_factor[node]), net.first_entry[node]
+        if binary_trees:
+            other = log_table[entry + row[column[first]]]
+            entry += 2
+            for f in range(first + np.uint64(1), first + np.uint64(n)):
+                at = entry + 2 * row[np.uint32(parents[f, 0])] + row[np.uint32(column[f])]
+                total, other = other, total + log_table[np.uint64(at)]  # two sums hide the latency
+                entry += 4
+            total += other
+        else:
+            for f in range(first, first + np.uint64(n)):
+                v = np.uint32(column[f])
+                at, size = np.int64(row[v]), np.int64(net.n_values[v])
+                for p in range(parents.shape[1]):
+                    if parents[f, p] < 0:
+                        break
+                    u = np.uint32(parents[f, p])
+                    at += size * row[u]
+                    size *= net.n_values[u]
+                total += log_table[np.uint64(entry + at)]
+                entry += size
+        out[r] = total
+
+
+@kernel
+def score_by_column(
+    net: Circuit, columns: np.ndarray, entries: np.ndarray, out: np.ndarray
+) -> None:
+    """Add to `out` the scores of ``columns[column, row]``, for a network that is a single leaf.
+
+    No table may have over 256 entries, so that a vector instruction finds the entries of many rows.
+    `entries` is uint8 scratch. Its length and the number of rows are multiples of GROUP.
+    """
+    words = entries.view(np.uint64)
+    for start in range(0, len(out), len(entries)):
+        scores, at, base = out[start : start + len(entries)], 0, 0.0
+        for f, v in enumerate(net.column):
+            line, size = columns[v, start:], net.n_values[v]
+            for r in range(len(scores)):
+                entries[r] = line[r]
+            for u in net.parents[f]:
+                if u >= 0:
+                    line, stride = columns[u, start:], np.uint8(size)
+                    for r in range(len(scores)):
+                        entries[r] += stride * line[r]
+                    size *= net.n_values[u]
+            table = net.log_table[at : at + size]
+            zeros = table[0]
+            for group in range(len(scores) // GROUP):
+                w = 4 * group
+                if words[w] | words[w + 1] | words[w + 2] | words[w + 3]:
+                    for r in range(GROUP):
+                        row = np.uint64(GROUP * group + r)
+                        scores[row] += table[entries[row]] - zeros
+            at, base = at + size, base + zeros
+        for r in range(len(scores)):
+            scores[r] += base

@@ -1,0 +1,100 @@
+"""Scoring the candidate splits of one node of a cutset network."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.tables.counting import Packed, combine, count_pairs, select_rows, value_count
+from fastpgm.kernels.tables.trees import (
+    Workspace,
+    estimate,
+    log_likelihood,
+    maximum_spanning_tree,
+    mutual_information,
+)
+
+
+class Smoothing(NamedTuple):
+    """How a node's counts are smoothed."""
+
+    alpha: float  # the prior's weight in rows
+    shrinkage: float
+    divides: bool  # whether the children divide `alpha` among them, as in dCSN
+
+
+@helper
+def branch_weights(
+    table: Packed,
+    counts: np.ndarray,
+    total: float,
+    prior: np.ndarray,
+    smoothing: Smoothing,
+    column: int,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` with the probability of each branch. dCSN smooths only the empty ones."""
+    mass = 0.0
+    for value in range(table.n_values[column]):
+        out[value] = max(value_count(table, counts, total, column, value), 0.0)
+        if not smoothing.divides or out[value] == 0:
+            out[value] += smoothing.alpha * max(
+                value_count(table, prior, 1.0, column, value), 1e-16
+            )
+        mass += out[value]
+    for value in range(table.n_values[column]):
+        out[value] /= mass
+
+
+@lean_kernel
+def score_splits(
+    table: Packed,
+    rows: np.ndarray,
+    counts: np.ndarray,
+    total: float,
+    active: np.ndarray,
+    prior: np.ndarray,
+    smoothing: Smoothing,
+    candidates: np.ndarray,
+    work: Workspace,
+    chosen: np.ndarray,
+    weights: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Fill `scores` with the node's log-likelihood when split on each candidate into trees.
+
+    `counts`, `total` and `active` describe the node, and `prior` is for its children. The
+    pair matrices may be float32, for screening. `chosen` and `weights` are scratch.
+    """
+    for column in range(len(active)):
+        work.active[column] = active[column]
+    for index, column in enumerate(candidates):
+        column, k = int64(column), table.n_values[column]
+        branch_weights(table, counts, total, prior, smoothing, column, weights)
+        largest = 0
+        for value in range(k):
+            largest = value if weights[value] > weights[largest] else largest
+        work.active[column] = False
+        score, rest, rest_size = 0.0, counts, total
+        for step in range(1, k + 1):
+            value = (largest + step) % k
+            if step == k:  # the largest branch is what the others leave, and is never counted
+                branch, size = rest, rest_size
+            elif value_count(table, counts, total, column, value) > 0:
+                n_rows = select_rows(table, rows, column, value, chosen)
+                branch, size = (
+                    work.counts,
+                    count_pairs(table, chosen[:n_rows], work.words, work.present, work.counts),
+                )
+                combine(1.0, rest, -1.0, branch, work.spare_counts)
+                rest, rest_size = work.spare_counts, rest_size - size
+            else:
+                continue
+            alpha = smoothing.alpha * (weights[value] if smoothing.divides else 1.0)
+            mutual_information(table, branch, size, prior, alpha, work)
+            n = maximum_spanning_tree(work)
+            n_entries = estimate(table, branch, size, prior, alpha, smoothing.shrinkage, work, n)
+            score += size * np.log(weights[value]) + log_likelihood(work, n_entries)
+        work.active[column] = True
+        scores[index] = score

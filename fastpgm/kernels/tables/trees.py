@@ -1,0 +1,202 @@
+"""Chow-Liu trees: the spanning tree of most information, and its conditional probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from fastpgm.kernels.jit import helper
+from fastpgm.kernels.simd import (
+    LANES,
+    from_bits,
+    lane_max,
+    like,
+    load,
+    log,
+    maximum,
+    store,
+    to_bits,
+)
+from fastpgm.kernels.tables.counting import WORDS, Packed, value_count
+from fastpgm.kernels.tables.information import binary_information, categorical_information
+
+
+class Workspace(NamedTuple):
+    """One thread's working arrays. The last five hold the latest tree."""
+
+    words: np.ndarray
+    present: np.ndarray
+    counts: np.ndarray
+    spare_counts: np.ndarray
+    information: np.ndarray
+    lines: np.ndarray
+    active: np.ndarray  # [column]: whether the tree covers it
+    order: np.ndarray  # columns, parents first
+    parent: np.ndarray  # of each column of `order`; -1 for the root
+    seen: np.ndarray  # the counts, [column of `order`, parent's value, value], flattened
+    pseudo: np.ndarray  # likewise, what smoothing adds to them
+    log_table: np.ndarray  # likewise, the log conditional probabilities
+
+
+def whole_vectors(size: int) -> int:
+    """Round a length up to a multiple of the lanes."""
+    return -(-int(size) // LANES) * LANES
+
+
+def pair_matrices(*shape: int, dtype: type = np.float64) -> np.ndarray:
+    """Allocate zeroed square matrices, ``shape[-1]`` on a side, that start on a cache line."""
+    # An odd number of vectors per row keeps a column from falling into one cache set.
+    full = (*shape, shape[-1] | LANES)
+    size, item = int(np.prod(full)), np.dtype(dtype).itemsize
+    flat: np.ndarray = np.zeros(size + 16, dtype)
+    return flat[-flat.ctypes.data % 64 // item :][:size].reshape(full)
+
+
+def make_workspace(table: Packed, dtype: type = np.float64) -> Workspace:
+    """Allocate a workspace. Pages that a fit never touches cost no memory."""
+    n_columns = len(table.n_values)
+    size = whole_vectors(n_columns if table.binary else table.n_values.sum())
+    n_entries = int(table.n_values.sum()) * int(table.n_values.max()) + LANES
+    return Workspace(
+        np.zeros((4 * table.bits.shape[1], WORDS, LANES), np.uint32),
+        np.zeros(size, np.uint32),
+        pair_matrices(size, dtype=dtype),
+        pair_matrices(size, dtype=dtype),
+        pair_matrices(whole_vectors(n_columns), dtype=dtype),
+        np.zeros((2, size), dtype),
+        np.zeros(n_columns, np.bool_),
+        np.zeros(n_columns, np.int32),
+        np.zeros(n_columns, np.int32),
+        np.zeros(n_entries),
+        np.zeros(n_entries),
+        np.zeros(n_entries),
+    )
+
+
+@helper
+def maximum_spanning_tree(work: Workspace) -> int:
+    """Run Prim's algorithm over the active columns, and return their number.
+
+    Every pair is an edge, so zero information disconnects nothing. A column's number rides in the
+    lowest bits of a weight, so one maximum finds both. It is inverted: ties go to the first.
+    """
+    information, lines = work.information, work.lines
+    best, label, size = lines[0], lines[1], len(information)  # a label is 0 unless still open
+    low = 7
+    while low < size:
+        low = 2 * low + 1
+    high, lows = like(lines, from_bits(lines, ~low)), like(lines, from_bits(lines, low))
+    n, newest = 0, np.uint64(0)
+    for j in range(size - 1, -1, -1):
+        active = j < len(work.active) and work.active[j]
+        label[j] = from_bits(lines, ~j if active else 0)
+        n, newest = n + active, np.uint64(j) if active else newest
+    for j in range(0, size, LANES):
+        store(best, j, like(lines, 1e-30) & high | from_bits(lines, low - int64(newest)))
+    for step in range(n):
+        work.order[step] = newest
+        work.parent[step] = ~to_bits(best[newest]) & low if step else -1
+        label[newest] = 0
+        top, source = like(lines, 0), like(lines, from_bits(lines, low - int64(newest)))
+        for j in range(0, size, LANES):
+            link = maximum(load(information, (newest, j)) & high | source, load(best, j))
+            store(best, j, link)
+            top = maximum((link | lows) & load(label, j), top)
+        newest = np.uint64(~to_bits(lane_max(top)) & low)
+    return n
+
+
+@helper
+def edge_entries(
+    table: Packed, pairs: np.ndarray, total: float, work: Workspace, n: int, out: np.ndarray
+) -> int:
+    """Read a pair matrix along the tree's edges into `out`, and return the number of entries."""
+    at = table.n_values[work.order[0]] + 0
+    for value in range(at):
+        out[value] = value_count(table, pairs, total, work.order[0], value)
+    for step in range(1, n):
+        v, u = np.uint64(work.order[step]), np.uint64(work.parent[step])
+        if table.binary:
+            both = pairs[min(u, v), max(u, v)]
+            only_u, only_v = pairs[u, u] - both, pairs[v, v] - both
+            out[at], out[at + 1] = total - pairs[u, u] - only_v, only_v
+            out[at + 2], out[at + 3] = only_u, both
+            at += 4
+        else:
+            for i in range(table.first[u], table.first[u] + table.n_values[u]):
+                for j in range(table.first[v], table.first[v] + table.n_values[v]):
+                    out[at] = pairs[min(i, j), max(i, j)]
+                    at += 1
+    return at
+
+
+@helper
+def mutual_information(
+    table: Packed,
+    counts: np.ndarray,
+    total: float,
+    prior: np.ndarray,
+    alpha: float,
+    work: Workspace,
+) -> None:
+    """Fill ``work.information``, from counts smoothed by `alpha` rows of the prior."""
+    scale = 1 / (total + alpha)
+    if table.binary:
+        binary_information(counts, scale, prior, alpha * scale, work.lines, work.information)
+    else:
+        categorical_information(
+            table, counts, scale, prior, alpha * scale, work.lines, work.information
+        )
+
+
+@helper
+def estimate(
+    table: Packed,
+    counts: np.ndarray,
+    total: float,
+    prior: np.ndarray,
+    alpha: float,
+    shrinkage: float,
+    work: Workspace,
+    n: int,
+) -> int:
+    """Fill the tables of a spanned tree of `n` columns, and return the number of entries.
+
+    For each two values of a column, its conditionals gain `shrinkage` rows of its own marginal.
+    """
+    seen, pseudo, log_table = work.seen, work.pseudo, work.log_table
+    n_entries = edge_entries(table, counts, total, work, n, seen)
+    edge_entries(table, prior, 1.0, work, n, pseudo)
+    at, pull = np.uint64(0), shrinkage / 2 / (total + alpha)
+    for step in range(n):
+        v, u = work.order[step], work.parent[step]
+        k = np.uint64(table.n_values[v])
+        for _ in range(table.n_values[u] if step else 1):
+            mass = 0.0
+            for entry in range(at, at + k):
+                # The floors undo rounding in the subtractions; no entry may reach zero.
+                seen[entry], pseudo[entry] = (
+                    max(seen[entry], 0.0),
+                    alpha * max(pseudo[entry], 1e-16),
+                )
+                if pull:
+                    value = np.int64(entry - at)
+                    marginal = value_count(table, counts, total, v, value)
+                    marginal += alpha * value_count(table, prior, 1.0, v, value)
+                    pseudo[entry] += pull * k * max(marginal, 0.0)
+                mass += seen[entry] + pseudo[entry]
+            for entry in range(at, at + k):
+                log_table[entry] = (seen[entry] + pseudo[entry]) / mass
+            at += k
+    for start in range(0, n_entries, LANES):
+        store(log_table, start, log(load(log_table, start)))
+    return n_entries
+
+
+@helper
+def log_likelihood(work: Workspace, n_entries: int) -> float:
+    """Return the total log-likelihood, under the latest tree, of the counts in ``work.seen``."""
+    total = 0.0
+    for entry in range(n_entries):
+        total += work.seen[entry] * work.log_table[entry]
+    return total

@@ -1,0 +1,93 @@
+"""Labels and parameters as JSON, with their types kept."""
+
+import datetime
+import decimal
+import fractions
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from fastpgm.persistence import registry
+
+_CONTAINERS = {"list": list, "tuple": tuple, "frozenset": frozenset, "set": set}
+
+# Types whose text says everything: the type, how to write it, how to read it.
+_TEXTS: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "float": (float, repr, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "date": (datetime.date, str, datetime.date.fromisoformat),
+    "time": (datetime.time, str, datetime.time.fromisoformat),
+    "datetime": (datetime.datetime, str, datetime.datetime.fromisoformat),
+    "Decimal": (decimal.Decimal, str, decimal.Decimal),
+    "Fraction": (fractions.Fraction, str, fractions.Fraction),
+}
+
+# Types that a few plain values rebuild: the type, how to take it apart, how to put it together.
+_PARTS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
+    "dict": (dict, lambda v: list(v.items()), lambda *pairs: dict(pairs)),
+    "Interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
+    "Period": (pd.Period, lambda v: [str(v), v.freqstr], pd.Period),
+    "Timedelta": (pd.Timedelta, lambda v: [v.to_timedelta64()], pd.Timedelta),
+    "Timestamp": (
+        pd.Timestamp,
+        lambda v: [v.to_datetime64(), v.tz and str(v.tz)],
+        lambda utc, zone: (
+            pd.Timestamp(utc, tz=zone and "UTC").tz_convert(zone) if zone else pd.Timestamp(utc)
+        ),
+    ),
+}
+
+
+def to_json(value: Any) -> Any:
+    """Return a JSON value: itself for None, bool, int and str, else ``[tag, content]``."""
+    kind = type(value)
+    if value is None or kind in (bool, int, str):
+        return value
+    if kind in _CONTAINERS.values():
+        return [kind.__name__, [to_json(part) for part in value]]
+    for tag, (known, write, _) in _TEXTS.items():
+        if kind is known:
+            return [tag, write(value)]
+    for tag, (known, take_apart, _) in _PARTS.items():
+        if kind is known:
+            return [tag, [to_json(part) for part in take_apart(value)]]
+    if isinstance(value, np.generic) and value.dtype.kind in "biufUSMm":
+        plain = value.astype(np.int64).item() if value.dtype.kind in "Mm" else value.item()
+        return ["numpy", [value.dtype.str, to_json(plain)]]
+    if kind is np.ndarray and value.ndim == 1:
+        return to_json(value.tolist())
+    if kind.__module__.startswith("numpy.random"):
+        return None  # fitting has moved it on, so it could not repeat the fit anyway
+    if isinstance(value, BaseEstimator) and registry.is_ours(kind):
+        return ["model", [registry.name_of(kind), to_json(value.get_params(deep=False))]]
+    for tag, (known, write, _) in registry.VALUES.items():
+        if isinstance(value, known):
+            return [tag, to_json(write(value))]
+    raise TypeError(
+        f"cannot save {value!r}, of type {kind.__name__}; use strings, numbers, booleans, "
+        "dates, intervals or tuples of these"
+    )
+
+
+def from_json(value: Any) -> Any:
+    """Undo `to_json`, building nothing but plain values and what the registry names."""
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    tag, content = value
+    if tag in _CONTAINERS:
+        return _CONTAINERS[tag](from_json(part) for part in content)
+    if tag in _TEXTS:
+        return _TEXTS[tag][2](content)
+    if tag in _PARTS:
+        return _PARTS[tag][2](*(from_json(part) for part in content))
+    if tag == "numpy" and np.dtype(content[0]).kind in "biufUSMm":
+        dtype = np.dtype(content[0])
+        return np.array(from_json(content[1]), dtype.kind if dtype.kind in "US" else dtype)[()]
+    if tag == "model":
+        return registry.model_class(content[0])(**from_json(content[1]))
+    if tag in registry.VALUES:
+        return registry.VALUES[tag][2](from_json(content))
+    raise ValueError(f"unknown kind of value {tag!r}")

@@ -1,0 +1,144 @@
+"""Each table kernel against a naive twin."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+from table_twins import dependent_codes, joint_counts, kruskal, mutual_information
+
+from fastpgm import ChowLiuTree
+from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.clusters import naive_bayes_clusters
+from fastpgm.cutset.encoding import Columns
+from fastpgm.cutset.packing import PackedSet
+from fastpgm.cutset.thin import ThinNetwork
+from fastpgm.kernels import simd
+from fastpgm.kernels.tables import trees
+from fastpgm.kernels.tables.counting import count_pairs
+
+shapes = st.one_of(
+    st.integers(1, 70).map(lambda n: [2] * n), st.lists(st.integers(2, 11), min_size=1, max_size=9)
+)
+
+
+def counted(X, weight):
+    packed = PackedSet(TrainingSet(*Columns.learn(X), weight))
+    table, rows = packed.select(weight)
+    work = packed.work
+    return packed, count_pairs(table, rows, work.words, work.present, work.counts)
+
+
+@njit(_nrt=False)
+def take_logs(x, out):
+    for i in range(0, len(x), simd.LANES):
+        simd.store(out, i, simd.log(simd.load(x, i)))
+
+
+@njit(_nrt=False)
+def span_tree(table, total, prior, work):
+    trees.mutual_information(table, work.counts, total, prior, 3.0, work)
+    return trees.maximum_spanning_tree(work)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-7), (np.float64, 2e-15)])
+def test_vector_logarithm(dtype, tolerance):
+    x = np.concatenate([np.geomspace(1e-30, 1e9, 800), np.linspace(0.5, 2, 800)]).astype(dtype)
+    out = np.empty_like(x)
+    take_logs(x, out)
+    np.testing.assert_allclose(out, np.log(x.astype(float)), rtol=tolerance, atol=tolerance)
+    take_logs(np.array([0, -0.0, -1e-9, 1e-42] * 2, dtype), out)
+    assert np.isfinite(out).all()
+
+
+@given(shapes, st.sampled_from([30, 992, 993, 2100]), st.sampled_from(["unit", "whole", "real"]))
+def test_pair_counts(n_values, n_rows, kind):
+    X, rng = dependent_codes(n_values, n_rows), np.random.default_rng(0)
+    weight = {"unit": np.ones(n_rows), "whole": rng.poisson(1, n_rows) * 1.0}.get(kind)
+    weight = rng.random(n_rows) if weight is None else weight
+    packed, total = counted(X, weight)
+    if not packed.table.binary:
+        X = np.hstack([np.eye(k)[X[:, j]] for j, k in enumerate(n_values)])
+    n = X.shape[1]
+    assert total == pytest.approx(weight.sum())
+    np.testing.assert_allclose(np.triu(packed.work.counts[:n, :n]), np.triu(X.T * weight @ X))
+
+
+@given(shapes, st.integers(0, 99))
+def test_information_and_spanning_tree(n_values, seed):
+    X, weight = dependent_codes(n_values, 200, seed), np.ones(200)
+    packed, total = counted(X, weight)
+    work = packed.work
+    work.active[:] = np.random.default_rng(seed).random(len(n_values)) < 0.8
+    work.active[-1] = True
+    n = span_tree(packed.table, total, packed.uniform_prior, work)
+    columns, wanted = np.flatnonzero(work.active).tolist(), {}
+    for i, j in combinations(columns, 2):
+        counts = joint_counts(X, weight, i, j, n_values)
+        wanted[i, j] = wanted[j, i] = mutual_information((counts + 3 / counts.size) / 203)
+        assert work.information[i, j] == work.information[j, i]
+        assert abs(work.information[i, j] - wanted[i, j]) < 1e-12
+    assert sorted(work.order[:n]) == columns
+    assert all(work.parent[step] in work.order[:step] for step in range(1, n))
+    ours = sum(wanted[pair] for pair in zip(work.order[1:n], work.parent[1:n], strict=True))
+    assert ours == pytest.approx(sum(wanted[pair] for pair in kruskal(wanted, columns)))
+
+
+@given(shapes, st.sampled_from([ChowLiuTree(), ThinNetwork(64)]))
+def test_scoring_by_column_equals_scoring_by_row(n_values, model):
+    X = dependent_codes(n_values, 2100)
+    X[100:1500] = 0
+    encoding, codes = Columns.learn(X)
+    by_column = model.fit(X)._log_prob_of(TrainingSet(encoding, codes))
+    np.testing.assert_allclose(by_column, model.score_samples(X), rtol=0, atol=1e-10)
+
+
+def test_clusters_find_separate_groups():
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=600)
+    X = (rng.random((600, 40)) < 0.1) ^ (group[:, None] == np.arange(40) % 2)
+    weight = np.ones(600)
+    clusters = naive_bayes_clusters(TrainingSet(*Columns.learn(X), weight), 2, rng, 1)
+    assert (clusters == group).mean() in (0, 1)
+
+
+def backed_off(X, column, parents, n_values, model, left_out):
+    """Return each row's probability under a thin network's smoothing."""
+    share = (np.bincount(X[:, column]) + 1 / n_values[column]) / (len(X) + 1)
+    probability, strength = share[X[:, column]], model.alpha
+    for n in range(len(parents) + 1):
+        alike = (X[:, None, parents[:n]] == X[:, parents[:n]]).all(axis=2)
+        same = (alike & (X[:, None, column] == X[:, column])).sum(axis=1) - left_out
+        probability = (same + strength * probability) / (alike.sum(axis=1) - left_out + strength)
+        strength = model.shrinkage * n_values[column] / 2
+    return probability
+
+
+@given(st.lists(st.integers(2, 3), min_size=3, max_size=5), st.integers(0, 99))
+def test_thin_network_adds_the_arcs_that_a_naive_search_adds(n_values, seed):
+    X = dependent_codes(n_values, 200, seed)
+    model = ThinNetwork(512, random_state=seed).fit(X)
+    order, scores = model._circuit.column.tolist(), 0
+    for place, column in enumerate(order):
+        found = [u for u in model._circuit.parents[place] if u >= 0]
+        parents = found[:1]
+
+        def value(parents, column=column):
+            return np.log(backed_off(X, column, parents, n_values, model, 1)).sum()
+
+        while rest := [u for u in order[:place] if u not in parents]:
+            best = max(rest, key=lambda u, parents=parents: value([*parents, u]))
+            if value([*parents, best]) - value(parents) <= model.min_gain:
+                break
+            parents.append(best)
+        assert found == parents
+        scores += np.log(backed_off(X, column, parents, n_values, model, 0))
+    np.testing.assert_allclose(model.score_samples(X), scores, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("max_cells", [8, 32])
+def test_thin_network_keeps_to_its_treewidth(max_cells):
+    net = ThinNetwork(max_cells).fit(dependent_codes([2] * 40, 3000))._circuit
+    assert 2 ** ((net.scope >= 0).sum(axis=1).max() + 1) == max_cells
