@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 import joblib
-from tqdm import tqdm
 
 from fastpgm.core.cluster import active_backend, run_on_cluster
+from fastpgm.core.progress import progress, silenced
 
 T = TypeVar("T")
 
@@ -42,20 +42,12 @@ def checkpoint() -> None:
         raise KeyboardInterrupt
 
 
-class _Bar(tqdm):
-    monitor_interval = 0  # no watcher thread to outlive the bar
-
-
-def progress(label: str, total: float | None = None, delay: float = 2.0, done: int = 0) -> Any:
-    """Return a progress bar that appears once the work has lasted `delay` seconds."""
-    return _Bar(desc=label, total=total, initial=done, delay=delay, leave=False, disable=_in_task())
-
-
 def _run_task(run: str, function: Callable[..., T], index: int, *arguments: Any) -> tuple[int, T]:
     outer, _task.run = getattr(_task, "run", None), run
     try:
         checkpoint()
-        return index, function(*arguments)
+        with silenced():
+            return index, function(*arguments)
     finally:
         _task.run = outer
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpgm.core.parallel import checkpoint, in_blocks, progress
+from fastpgm.core.parallel import checkpoint, in_blocks
+from fastpgm.core.progress import progress
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.kernels.tables import growth
 from fastpgm.kernels.tables.growth import Growth, Rules

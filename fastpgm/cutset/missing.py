@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.special import xlogy
 
-from fastpgm.core.parallel import progress
+from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit
 from fastpgm.cutset.grower import Grown

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastpgm.core.checks import check_choice, check_number
 from fastpgm.core.model import Model
-from fastpgm.core.parallel import in_blocks, progress
+from fastpgm.core.parallel import in_blocks
+from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.ensemble.base import Ensemble, check_model
 from fastpgm.persistence.arrays import stored

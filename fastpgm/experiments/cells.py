@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from fastpgm._version import __version__
-from fastpgm.core.parallel import parallel_unordered, progress
+from fastpgm.core.parallel import parallel_unordered
+from fastpgm.core.progress import progress
 from fastpgm.persistence.files import replacing
 from fastpgm.persistence.values import from_json, to_json
 

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from fastpgm.core.checks import check_number
-from fastpgm.core.parallel import checkpoint, in_blocks, progress
+from fastpgm.core.parallel import checkpoint, in_blocks
+from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.kernels.rankings.plackett_luce import luce_scores
 from fastpgm.persistence.arrays import require, stored

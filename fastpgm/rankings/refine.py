@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpgm.core.parallel import checkpoint, progress
+from fastpgm.core.parallel import checkpoint
+from fastpgm.core.progress import progress
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.factors import Prior

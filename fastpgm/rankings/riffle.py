@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import check_choice, check_number, check_rng, check_weights
 from fastpgm.core.display import Drawn
-from fastpgm.core.parallel import checkpoint, parallel_map, progress
+from fastpgm.core.parallel import checkpoint, parallel_map
+from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.automaton import Automaton, factor_parts

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastpgm.core.parallel import checkpoint, progress
+from fastpgm.core.parallel import checkpoint
+from fastpgm.core.progress import progress
 from fastpgm.kernels.rankings.cuts import search_subsets, sweep_cuts
 from fastpgm.rankings.tree import Tree, mask_of, members
 from fastpgm.rankings.triplets import Triplets
