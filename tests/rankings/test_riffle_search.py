@@ -23,10 +23,10 @@ def numbered(ballots):
 
 def test_merging_finds_the_distinct_ballots():
     codes = twins.small_ballots(4, 500)._codes
-    distinct, lengths, kind = distinct(TrainingSet(None, codes))
-    assert np.array_equal(distinct[kind], codes)
-    assert len(distinct) == len(np.unique(codes, axis=0))
-    assert np.array_equal(lengths, np.sort((distinct >= 0).sum(axis=1)))
+    kinds, lengths, kind = distinct(TrainingSet(None, codes))
+    assert np.array_equal(kinds[kind], codes)
+    assert len(kinds) == len(np.unique(codes, axis=0))
+    assert np.array_equal(lengths, np.sort((kinds >= 0).sum(axis=1)))
 
 
 @pytest.mark.parametrize(
