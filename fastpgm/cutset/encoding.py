@@ -12,6 +12,11 @@ from fastpgm.cutset.categories import OTHER_TYPE, check_width, learn_categories
 from fastpgm.cutset.tables import as_table
 from fastpgm.persistence.arrays import require
 
+_NARROW: dict[str, Any] = {
+    **dict.fromkeys(["float32", "Float32", "float[pyarrow]"], np.float32),
+    **dict.fromkeys(["float16", "halffloat[pyarrow]"], np.float16),
+}
+
 
 class Columns(Encoding):
     """A table's columns: their names, their categories, and the types to give back.
@@ -98,8 +103,8 @@ class Columns(Encoding):
             j = self.find(label)
             if not isinstance(value, Hashable):
                 raise TypeError(f"given must have one value for column {label!r}; got {value!r}")
-            if isinstance(value, float) and self.dtypes[j].lower() == "float32":
-                value = float(np.float32(value))
+            if isinstance(value, float) and (narrow := _NARROW.get(self.dtypes[j])):
+                value = float(narrow(value))
             if value in self.numbers[j]:
                 codes[0, j] = self.numbers[j][value]
             elif pd.isna(value) is not True and not lenient:
@@ -122,7 +127,8 @@ class Columns(Encoding):
             return self.to_frame(codes)
         if self._zero_one and self.dtypes[0] != "object":
             return codes.astype(self.dtypes[0])
-        labels = (np.fromiter(values, object).astype(self.dtypes[0]) for values in self.categories)
+        dtype = "T" if self.dtypes[0].startswith("StringDType") else self.dtypes[0]
+        labels = (np.fromiter(values, object).astype(dtype) for values in self.categories)
         return np.stack([values[codes[:, j]] for j, values in enumerate(labels)], axis=1)
 
     def to_frame(self, codes: np.ndarray) -> pd.DataFrame:
@@ -132,15 +138,21 @@ class Columns(Encoding):
             values = self.index(j).rename(None)
             if dtype in ("category", "ordered"):
                 columns[j] = pd.Categorical.from_codes(codes[:, j], values, dtype == "ordered")
-            else:  # times keep their zone, which a dtype's name may not
-                timed = isinstance(values, pd.DatetimeIndex) and dtype != "object"
-                labels = values if timed else np.fromiter(self.categories[j], object)
-                columns[j] = (
-                    pd.Series(labels, dtype=None if timed else dtype)
-                    .take(codes[:, j])
-                    .reset_index(drop=True)
-                )
+            else:
+                columns[j] = self._typed(j).take(codes[:, j]).reset_index(drop=True)
         return pd.DataFrame(columns).set_axis(pd.Index(self.labels), axis=1)
+
+    def _typed(self, j: int) -> pd.Series:
+        """Return a column's categories in its training type, if its name can bring that back."""
+        dtype, labels = self.dtypes[j], np.fromiter(self.categories[j], object)
+        if dtype.startswith("datetime64"):  # times keep their zone, which the name may not
+            return pd.Series(self.index(j).rename(None))
+        try:
+            return pd.Series(labels, dtype=dtype)
+        except (TypeError, ValueError, NotImplementedError, ImportError):
+            # pandas cannot read all the names that it writes, such as those of Arrow's decimals,
+            # and a model may be loaded where Arrow is not installed.
+            return pd.Series(labels, dtype=object)
 
     def describe(self) -> dict[str, Any]:
         """Return the constructor's arguments."""

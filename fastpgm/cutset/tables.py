@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from fastpgm.core.checks import brief
+from fastpgm.core.frames import to_pandas
 
 MAX_CELLS = 4 * 10**9
 _BLOCK = 2**17  # cells converted at a time, so that they are checked while in the cache
@@ -132,8 +133,7 @@ def as_table(X: Any) -> Table:
         raise TypeError(f"expected a table, not the path {X!r}; read it with fastpgm.read_table")
     if isinstance(X, Mapping) and not sparse.issparse(X):  # a dok_array is a dict
         raise TypeError("expected a table, not a dict; for one row, pass pandas.DataFrame([row])")
-    if hasattr(X, "columns") and hasattr(X, "to_pandas"):
-        X = X.to_pandas()
+    X = to_pandas(X)
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
             repeated = X.columns[X.columns.duplicated()]

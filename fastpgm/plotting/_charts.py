@@ -14,7 +14,7 @@ from fastpgm.plotting._style import (
     MARKERS,
     PLAIN,
     axes_for,
-    check_columns,
+    check_frame,
     heading,
     short,
 )
@@ -84,7 +84,7 @@ def plot_curves(
     -------
     Axes
     """
-    check_columns(frame, [x, y, by, *(interval or ())])
+    frame = check_frame(frame, [x, y, by, *(interval or ())])
     series = list(_series(frame, x, by))
     ax = axes_for(ax, 6.4, 4.2)
     legend = []
@@ -140,7 +140,7 @@ def plot_dots(
     -------
     Axes
     """
-    check_columns(frame, [x, y, by, *(interval or ())])
+    frame = check_frame(frame, [x, y, by, *(interval or ())])
     series = list(_series(frame, y, by))
     lines = {label: line for line, label in enumerate(dict.fromkeys(frame[y]))}
     height = 1.3 + len(lines) * min(0.24 + 0.02 * len(series), 0.4)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import check_number
 from fastpgm.plotting._canvas import SMALL, Canvas, flow, framed, side_by_side
-from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, VERMILION, check_columns, short
+from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, VERMILION, check_frame, short
 from fastpgm.plotting._trees import Node, counted, cut_to_fit, lay_out
 from fastpgm.rankings.hierarchy import Hierarchy
 
@@ -110,7 +110,7 @@ def plot_voter_types(types: pd.DataFrame, *, max_types: int = 10, ax: Axes | Non
     -------
     Axes
     """
-    check_columns(types, ["share", "favourites", "blocs"])
+    types = check_frame(types, ["share", "favourites", "blocs"])
     check_number("max_types", max_types, 1, whole=True)
     shown = types.nlargest(max_types, "share")
     favourites = [Canvas() for _ in range(len(shown))]

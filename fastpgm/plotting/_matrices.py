@@ -9,8 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
+from fastpgm.core.frames import to_pandas
 from fastpgm.plotting._canvas import Canvas, measure
-from fastpgm.plotting._style import FAINT, INK, PLAIN, axes_for, check_columns, heading, short
+from fastpgm.plotting._style import FAINT, INK, PLAIN, axes_for, check_frame, heading, short
 
 _MOST_TICKS = 60
 _MOST_ANNOTATED = 20  # rows or columns
@@ -75,8 +76,7 @@ def plot_heatmap(
     -------
     Axes
     """
-    matrix = pd.DataFrame(matrix)
-    check_columns(matrix, [])
+    matrix = check_frame(pd.DataFrame(to_pandas(matrix)), [])
     values = matrix.to_numpy(float, na_value=np.nan)
     texts = {}
     if fmt is not None and max(values.shape) <= _MOST_ANNOTATED:
@@ -107,7 +107,7 @@ def plot_second_preferences(frame: pd.DataFrame, *, ax: Axes | None = None) -> A
     -------
     Axes
     """
-    check_columns(frame, ["first", "second", "observed", "modelled"])
+    frame = check_frame(frame, ["first", "second", "observed", "modelled"])
     firsts = list(dict.fromkeys(frame["first"]))
     items = list(dict.fromkeys([*firsts, *frame["second"]]))
     place, n = {item: i for i, item in enumerate(items)}, len(items)
@@ -147,7 +147,7 @@ def plot_table(frame: pd.DataFrame, *, fmt: str = ".2f", ax: Axes | None = None)
     -------
     Axes
     """
-    check_columns(frame, [])
+    frame = check_frame(frame, [])
     if not isinstance(frame.index, pd.RangeIndex):
         names = [name or " " * (i + 1) for i, name in enumerate(frame.index.names)]
         frame = frame.rename_axis(names).reset_index(allow_duplicates=True)

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from fastpgm.core.checks import brief
+from fastpgm.core.frames import to_pandas
 
 # Okabe and Ito's palette, which stays distinct under colour blindness, with yellow last.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#C9BC1F")
@@ -38,11 +39,13 @@ def heading(column: Any) -> str:
     return "" if column is None else str(column).replace("_", " ")
 
 
-def check_columns(frame: Any, columns: Iterable[Any]) -> None:
-    """Refuse all but a DataFrame with rows and these columns. None stands for no column."""
+def check_frame(frame: Any, columns: Iterable[Any]) -> pd.DataFrame:
+    """Return a data frame in pandas, if it has rows and these columns. None is no column."""
+    frame = to_pandas(frame)
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(f"expected a DataFrame; got {type(frame).__name__}")
     if absent := [name for name in columns if name is not None and name not in frame.columns]:
         raise ValueError(f"the frame lacks {brief(absent)}; its columns are {brief(frame.columns)}")
     if frame.empty:
         raise ValueError("the frame is empty")
+    return frame

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastpgm.core.checks import brief, check_choice
 from fastpgm.core.errors import DataWarning
+from fastpgm.core.frames import to_pandas
 
 MAX_ITEMS = 10_000
 MAX_BALLOTS = 100_000_000
@@ -30,6 +31,8 @@ def check_sequence(name: str, labels: Any) -> list[Any]:
     """Return labels as a list, refusing what has no order and what is a single label."""
     if isinstance(labels, str | bytes | Set | Mapping) or not isinstance(labels, Iterable):
         raise TypeError(f"{name} must be a list of item labels; got {labels!r}")
+    if hasattr(labels, "to_pylist"):  # an Arrow array, which would yield its own scalars
+        return labels.to_pylist()
     return labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
 
 
@@ -86,7 +89,9 @@ def _numeric_ranks(frame: pd.DataFrame) -> np.ndarray:
     """Return the ranks as floats, with infinity for the unranked."""
     ranks = np.empty(frame.shape)
     for j, (label, column) in enumerate(frame.items()):
-        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        # `to_numeric` drops the nulls of Arrow's decimals, unless they are Python objects.
+        cells = column.astype(object) if column.dtype.kind == "O" else column
+        numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
         bad = np.flatnonzero(column.notna().to_numpy() & ~(np.isfinite(numbers) & (numbers >= 1)))
         if len(bad):
             raise ValueError(
@@ -154,7 +159,7 @@ class Rankings:
 
         Parameters
         ----------
-        orders : iterable of lists, or 2-D array or DataFrame
+        orders : iterable of lists, or 2-D array or data frame of any library
             Each lists distinct items, best first, and may stop early. None, NaN or an empty string
             may pad its end.
         items : list, optional
@@ -166,6 +171,7 @@ class Rankings:
         -------
         Rankings
         """
+        orders = to_pandas(orders)
         if isinstance(orders, pd.DataFrame):
             orders = orders.to_numpy(object)
         rows = [
@@ -196,7 +202,7 @@ class Rankings:
 
         Parameters
         ----------
-        ranks : DataFrame or array of shape (n_ballots, n_items)
+        ranks : data frame of any library, or array of shape (n_ballots, n_items)
             1 is best, and NaN is unranked.
         items : list, optional
             A label for each column. By default the column names, or 0, 1, 2 and so on.
@@ -207,6 +213,7 @@ class Rankings:
         -------
         Rankings
         """
+        ranks = to_pandas(ranks)
         if np.ndim(ranks) != 2:
             raise ValueError("ranks must be a table: a row per ballot and a column per item")
         frame = pd.DataFrame(ranks)
