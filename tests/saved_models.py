@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import fastpgm as fp
-from fastpgm.persistence.archive import FORMAT_VERSION
+from fastpgm.persistence.migrations import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "data" / "models"
 TABLE = pd.DataFrame(

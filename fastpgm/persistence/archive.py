@@ -3,6 +3,8 @@
 import json
 import math
 import zipfile
+from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,24 +14,48 @@ import numpy as np
 from fastpgm.persistence import registry
 from fastpgm.persistence.arrays import require
 from fastpgm.persistence.files import replacing
+from fastpgm.persistence.migrations import FORMAT_VERSION, migrate
 from fastpgm.persistence.values import from_json, to_json
 
-FORMAT_VERSION = 1
 HEADER = "model.json"
 _MAX_BYTES = 2**35  # unpacked
 
 
+def _own_attributes(model: Any) -> dict[str, Any]:
+    """Return what a user's class has learned in public attributes, as `fit` may set any."""
+    if registry.is_ours(type(model)):
+        return {}
+    names = {name for name in vars(model) if name.endswith("_") and not name.startswith("_")}
+    return {name: getattr(model, name) for name in sorted(names - {"estimators_"})}
+
+
 def _describe(model: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
     """Return a model's entry in the header, and append its arrays to `arrays`."""
-    own = model._arrays()
-    numbers = {name: len(arrays) + i for i, name in enumerate(own)}
-    arrays.extend(own.values())
-    members = [_describe(member, arrays) for member in getattr(model, "estimators_", [])]
-    return {"estimator": to_json(model), "arrays": numbers, "members": members}
+
+    def keep(array: np.ndarray) -> int:
+        arrays.append(array)
+        return len(arrays) - 1
+
+    entry = {
+        "estimator": to_json(model),
+        "arrays": {name: keep(array) for name, array in model._arrays().items()},
+        "members": [_describe(m, arrays) for m in model.estimators_] if model._has_members else [],
+    }
+    for name, value in _own_attributes(model).items():
+        try:
+            saved = {"array": keep(value)} if _is_numeric(value) else to_json(value)
+        except TypeError as error:
+            raise TypeError(f"in {type(model).__name__}.{name}: {error}") from None
+        entry.setdefault("attributes", {})[name] = saved
+    return entry
+
+
+def _is_numeric(array: Any) -> bool:
+    return type(array) is np.ndarray and array.dtype.kind in "biuf"
 
 
 def write_model(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted model as a zip of one JSON header and plain arrays."""
+    """Write a fitted model, or refuse one that would not load."""
     arrays: list[np.ndarray] = []
     header = {
         "format": "fastpgm",
@@ -38,12 +64,19 @@ def write_model(model: Any, path: str | PathLike[str]) -> None:
         "encoding": to_json(model._encoding.describe()),
         "model": _describe(model, arrays),
     }
+    try:
+        text = json.dumps(header, allow_nan=False)
+        require(all(map(_is_numeric, arrays)), "an array does not hold numbers")
+        require(len(text) + sum(a.nbytes + 128 for a in arrays) <= _MAX_BYTES, "it is too large")
+        _build(json.loads(text), arrays.__getitem__)
+    except Exception as error:  # a user's class may fail in any way
+        raise ValueError(f"this model cannot be saved, as it would not load: {error}") from error
     with (
         replacing(path) as scratch,
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         with archive.open(HEADER, "w") as file:
-            file.write(json.dumps(header, allow_nan=False).encode())
+            file.write(text.encode())
         for number, array in enumerate(arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array, version=(1, 0), allow_pickle=False)
@@ -65,16 +98,30 @@ def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
     return array.astype(dtype.newbyteorder("="), order="C")
 
 
-def _read_model(archive: zipfile.ZipFile, entry: dict[str, Any], encoding: Any) -> Any:
-    model = from_json(entry["estimator"])
-    model._check_all_params()
-    name = type(model).__name__
-    require(isinstance(encoding, model._family.encoding), f"a {name} is in another family's file")
-    require(model._has_members == bool(entry["members"]), f"a {name}'s members are amiss")
-    model._encoding = encoding
-    if entry["members"]:
-        model.estimators_ = [_read_model(archive, part, encoding) for part in entry["members"]]
-    model._restore({key: _read_array(archive, number) for key, number in entry["arrays"].items()})
+def _build(header: dict[str, Any], array: Callable[[int], np.ndarray]) -> Any:
+    """Return the model of a current header, given a way to get its arrays."""
+    if header["family"] not in registry.ENCODINGS:
+        raise registry.UnknownClassError(f"the family {header['family']!r}; define it first")
+    encoding = registry.ENCODINGS[header["family"]](**from_json(header["encoding"]))
+
+    def build(entry: dict[str, Any]) -> Any:
+        model = from_json(entry["estimator"])
+        name = type(model).__name__
+        require(isinstance(encoding, model._family.encoding), f"a {name} is of another family")
+        require(model._has_members == bool(entry["members"]), f"a {name}'s members are amiss")
+        model._encoding = encoding
+        for key, saved in entry.get("attributes", {}).items():
+            require(key.endswith("_") and not key.startswith("_"), f"{key!r} cannot be set")
+            vars(model)[key] = (
+                array(saved["array"]) if isinstance(saved, dict) else from_json(saved)
+            )
+        if entry["members"]:
+            model.estimators_ = [build(member) for member in entry["members"]]
+        model._restore({key: array(number) for key, number in entry["arrays"].items()})
+        return model
+
+    model = build(header["model"])
+    model._check_all_params()  # a member's are its ensemble's own choice, and only a fit reads them
     return model
 
 
@@ -95,7 +142,8 @@ def load(path: str | PathLike[str]) -> Any:
     Raises
     ------
     ValueError
-        If the file is damaged, is not a model, or comes from a newer release.
+        If the file is damaged, is not a model, comes from a newer release, or holds a subclass
+        that has not been defined.
     """
     with Path(path).expanduser().open("rb") as file:
         try:
@@ -109,9 +157,10 @@ def load(path: str | PathLike[str]) -> Any:
                     f"{path} is in format version {header['version']}, and this release reads up "
                     f"to version {FORMAT_VERSION}; upgrade fastpgm"
                 )
-            require(header["version"] == FORMAT_VERSION, "its version is not valid")
-            encoding = registry.ENCODINGS[header["family"]](**from_json(header["encoding"]))
-            return _read_model(archive, header["model"], encoding)
+            require(header["version"] >= 1, "its version is not valid")
+            return _build(migrate(header), partial(_read_array, archive))
+        except registry.UnknownClassError as error:
+            raise ValueError(f"{path} needs {error}") from None
         except (_NewerFileError, MemoryError):
             raise
         except Exception as error:  # zip, JSON and NumPy each fail in many ways of their own

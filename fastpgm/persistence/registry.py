@@ -28,6 +28,11 @@ def register(kind: type) -> None:
     _MODELS[name_of(kind)] = kind
 
 
+def is_model(kind: type) -> bool:
+    """Tell whether files can name a class."""
+    return name_of(kind) in _MODELS
+
+
 def model_class(name: str) -> type:
     """Return the class of a name, or a user's only class of that name in another module."""
     module, _, bare = name.rpartition(":")

@@ -3,14 +3,50 @@
 import datetime
 import decimal
 import fractions
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from fastpgm.persistence import registry
+
+
+@dataclass(frozen=True)
+class UnsavedFunction:
+    """Stands in a loaded model for a function that its file could not hold."""
+
+    name: str
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Say why the model cannot be fitted again as it is."""
+        raise ValueError(
+            f"the function {self.name} was not saved with this model; to fit the model again, "
+            "give it the function with set_params"
+        )
+
+
+def zone_name(text: str) -> str:
+    """Return the name by which pandas knows a time zone, from the zone's `str`."""
+    return re.sub(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", r"dateutil/\1", text)
+
+
+def _take_moment(moment: pd.Timestamp) -> list[Any]:
+    """Return the time, and its zone: None, a name, or a fixed offset in seconds."""
+    if moment.tz is None:
+        return [moment.to_datetime64(), None]
+    offset, name = moment.tz.utcoffset(None), zone_name(str(moment.tz))
+    is_named = offset is None or re.fullmatch(r"UTC|GMT|(dateutil/)?Etc/.*", name)
+    return [moment.to_datetime64(), name if is_named else int(offset.total_seconds())]
+
+
+def _make_moment(time: np.datetime64, zone: Any) -> pd.Timestamp:
+    if isinstance(zone, int):
+        zone = datetime.timezone(datetime.timedelta(seconds=zone))
+    return pd.Timestamp(time, tz="UTC").tz_convert(zone) if zone else pd.Timestamp(time)
+
 
 _CONTAINERS = {"list": list, "tuple": tuple, "frozenset": frozenset, "set": set}
 
@@ -31,14 +67,20 @@ _PARTS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] =
     "Interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
     "Period": (pd.Period, lambda v: [str(v), v.freqstr], pd.Period),
     "Timedelta": (pd.Timedelta, lambda v: [v.to_timedelta64()], pd.Timedelta),
-    "Timestamp": (
-        pd.Timestamp,
-        lambda v: [v.to_datetime64(), v.tz and str(v.tz)],
-        lambda utc, zone: (
-            pd.Timestamp(utc, tz=zone and "UTC").tz_convert(zone) if zone else pd.Timestamp(utc)
-        ),
+    "Timestamp": (pd.Timestamp, _take_moment, _make_moment),
+    "timedelta": (
+        datetime.timedelta,
+        lambda v: [v.days, v.seconds, v.microseconds],
+        datetime.timedelta,
     ),
+    "function": (UnsavedFunction, lambda v: [v.name], UnsavedFunction),
 }
+
+
+def _without_code(parameter: Any) -> Any:
+    if callable(parameter) and not isinstance(parameter, UnsavedFunction):
+        return UnsavedFunction(getattr(parameter, "__name__", type(parameter).__name__))
+    return parameter
 
 
 def to_json(value: Any) -> Any:
@@ -61,8 +103,9 @@ def to_json(value: Any) -> Any:
         return to_json(value.tolist())
     if kind.__module__.startswith("numpy.random"):
         return None  # fitting has moved it on, so it could not repeat the fit anyway
-    if isinstance(value, BaseEstimator) and registry.is_ours(kind):
-        return ["model", [registry.name_of(kind), to_json(value.get_params(deep=False))]]
+    if registry.is_model(kind):
+        params = {name: _without_code(part) for name, part in value.get_params(deep=False).items()}
+        return ["model", [registry.name_of(kind), to_json(params)]]
     for tag, (known, write, _) in registry.VALUES.items():
         if isinstance(value, known):
             return [tag, to_json(write(value))]
