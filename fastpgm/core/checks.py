@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+MAX_FITS = 100_000  # members of an ensemble, or resamples
+MAX_CELLS = 4 * 10**9  # of a matrix of codes
+
 
 def brief(values: Iterable[Any], most: int = 12) -> str:
     """List values for a message, cutting a long list short."""

@@ -10,12 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm.core.checks import check_number, check_rng, check_weights
+from fastpgm.core.checks import MAX_CELLS, check_number, check_rng, check_weights
 from fastpgm.core.errors import DataWarning
 from fastpgm.core.family import Encoding
 from fastpgm.core.training import TrainingSet
 from fastpgm.persistence import registry
 from fastpgm.persistence.archive import write_model
+
+_MAX_SAMPLES = 10**8
 
 
 class Model(DensityMixin, BaseEstimator, ABC):
@@ -131,7 +133,10 @@ class Model(DensityMixin, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         check_number("n_samples", n_samples, whole=True)
-        codes = np.repeat(self._encoding.encode_given(given, **self._reading), n_samples, axis=0)
+        row = self._encoding.encode_given(given, **self._reading)
+        if n_samples > (most := min(_MAX_SAMPLES, MAX_CELLS // row.shape[1])):
+            raise ValueError(f"n_samples is {n_samples:,}; the limit for this model is {most:,}")
+        codes = np.repeat(row, n_samples, axis=0)
         return self._encoding.decode(self._draw(codes, check_rng(random_state)))
 
     def save(self, path: str | PathLike[str]) -> None:

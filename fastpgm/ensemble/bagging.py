@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.checks import MAX_FITS, check_choice, check_number
 from fastpgm.core.model import Model
 from fastpgm.core.parallel import parallel_map
 from fastpgm.core.training import TrainingSet
@@ -80,7 +80,7 @@ class Bagging(Ensemble):
 
     def _check_params(self) -> None:
         check_model("estimator", self.estimator)
-        check_number("n_estimators", self.n_estimators, 1, whole=True)
+        check_number("n_estimators", self.n_estimators, 1, MAX_FITS, whole=True)
         check_choice("weighting", self.weighting, ["uniform", "likelihood"])
         check_choice("bootstrap", self.bootstrap, [True, False])
 

@@ -15,6 +15,7 @@ from fastpgm.ensemble.base import Ensemble
 from fastpgm.ensemble.recipes import Recipe, budget, choose_shrinkage, recipes
 from fastpgm.ensemble.stacking import fit_and_score, stacking_weights
 
+_MAX_EFFORT = 1000
 _ROUNDS = (0.3, 0.35, 0.35)  # shares of the budget
 _MAX_MEMBERS = 40  # of one kind in one round, at an effort of 1
 
@@ -69,7 +70,7 @@ class CutsetEnsemble(Ensemble):
         return CutsetNetwork(handle_unknown=self.handle_unknown, n_jobs=self.n_jobs)
 
     def _check_params(self) -> None:
-        check_number("effort", self.effort, strict=True)
+        check_number("effort", self.effort, 0, _MAX_EFFORT, strict=True)
         self._template._check_params()
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:

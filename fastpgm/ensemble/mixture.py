@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.checks import MAX_FITS, check_choice, check_number
 from fastpgm.core.model import Model
 from fastpgm.core.parallel import in_blocks
 from fastpgm.core.progress import progress
@@ -14,6 +14,7 @@ from fastpgm.core.training import TrainingSet
 from fastpgm.ensemble.base import Ensemble, check_model
 from fastpgm.persistence.arrays import stored
 
+_MAX_SHARES = 2 * 10**9
 _PATIENCE = 3  # rounds without a gain on the validation rows
 _NEGLIGIBLE = 1e-8  # a row with less responsibility than this is left out of a component
 
@@ -85,7 +86,7 @@ class Mixture(Ensemble):
 
     def _check_params(self) -> None:
         check_model("estimator", self.estimator)
-        check_number("n_components", self.n_components, 1, whole=True)
+        check_number("n_components", self.n_components, 1, MAX_FITS, whole=True)
         check_number("max_iter", self.max_iter, whole=True)
         check_number("tol", self.tol)
         check_choice("assignments", self.assignments, ["soft", "sampled"])
@@ -103,6 +104,11 @@ class Mixture(Ensemble):
         self._m_step(train, self._e_step(train, rng)[0], rng)
 
     def _fit_em(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        if min(self.n_components, len(train.codes)) * len(train.codes) > _MAX_SHARES:
+            raise ValueError(
+                f"{self.n_components:,} components of {len(train.codes):,} rows are past the limit "
+                f"of {_MAX_SHARES:,} responsibilities; lower n_components"
+            )
         clusters = self._family.cluster(train, self.n_components, rng, self.n_jobs)
         shares = (clusters == np.unique(clusters[train.weight > 0])[:, None]) * train.weight
         self.estimators_ = [self._new_member(self.estimator) for _ in shares]

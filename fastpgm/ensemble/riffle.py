@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm.core.checks import check_number
+from fastpgm.core.checks import MAX_FITS, check_number
 from fastpgm.core.model import Model
 from fastpgm.core.training import TrainingSet
 from fastpgm.ensemble.base import Ensemble
@@ -107,8 +107,8 @@ class RiffleEnsemble(Ensemble):
         return self.estimators_[0]._caveats  # a component's share of the ballots is always small
 
     def _check_params(self) -> None:
-        check_number("n_mixtures", self.n_mixtures, 1, whole=True)
-        check_number("n_types", self.n_types, 1, whole=True)
+        check_number("n_mixtures", self.n_mixtures, 1, MAX_FITS // _N_COMPONENTS, whole=True)
+        check_number("n_types", self.n_types, 1, MAX_FITS, whole=True)
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         refine = train.codes.shape[1] <= _MAX_REFINED_ITEMS

@@ -1,5 +1,7 @@
 """Bagging, Mixture and Stacking, on both families."""
 
+import warnings
+
 import numpy as np
 import pytest
 import ranking_twins
@@ -12,10 +14,14 @@ from fastpgm import (
     ChowLiuTree,
     CutsetEnsemble,
     CutsetNetwork,
+    DataWarning,
     Mixture,
     PlackettLuce,
+    Rankings,
+    RiffleEnsemble,
     RiffleModel,
     Stacking,
+    simulate_rankings,
 )
 
 TABLE = dependent_codes([2, 3, 2, 2, 3, 2], 1200)
@@ -90,3 +96,54 @@ def test_cutset_ensemble_beats_one_network_and_repeats():
     train, test = np.split(dependent_codes([2] * 20, 3000), 2)
     one, two = (CutsetEnsemble(0.3, n_jobs=n).fit(train).score(test) for n in (1, 2))
     assert one == two > CutsetNetwork().fit(train).score(test)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RiffleModel(),
+        Bagging(RiffleModel(), 3),
+        Mixture(RiffleModel(), 2),
+        Stacking([PlackettLuce(), RiffleModel(), Bagging(RiffleModel(), 2)]),
+        RiffleEnsemble(n_mixtures=1),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.parametrize(
+    ("n_complete", "each", "said"), [(5, 1, "5 of 405"), (40, 1, "40 of 440"), (900, 0, "0 of 400")]
+)
+def test_filling_in_is_owned_up_to_once(model, n_complete, each, said):
+    orders = simulate_rankings(5, 2, n_complete + 400)[0].to_orders()
+    ballots = Rankings.from_orders(orders[:n_complete] + [o[:2] for o in orders[n_complete:]])
+    with pytest.warns(DataWarning, match=f"only {said} ballots are complete") as caught:
+        model.fit(ballots, sample_weight=[each] * n_complete + [1] * 400)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_bootstrap_that_fills_in_says_so_though_the_whole_need_not():
+    orders = simulate_rankings(5, 2, 451)[0].to_orders()
+    ballots = Rankings.from_orders(orders[:51] + [order[:2] for order in orders[51:]])
+    with warnings.catch_warnings(action="error"):
+        RiffleModel().fit(ballots)
+    with pytest.warns(DataWarning, match="only 51 of 451"):
+        Bagging(RiffleModel(), 10).fit(ballots)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ChowLiuTree().fit(TABLE).sample(10**12),
+        lambda: PlackettLuce().fit(BALLOTS).sample(10**12),
+        lambda: RiffleModel().fit(BALLOTS).bootstrap_support(BALLOTS, 10**12),
+        lambda: CutsetEnsemble(effort=1e9).fit(TABLE),
+        lambda: Bagging(ChowLiuTree(), 10**12).fit(TABLE),
+        lambda: Mixture(ChowLiuTree(), 10**12).fit(TABLE),
+        lambda: Mixture(ChowLiuTree(), 10**5).fit(TABLE.repeat(100, axis=0)),
+        lambda: RiffleEnsemble(n_mixtures=10**12).fit(BALLOTS),
+        lambda: RiffleEnsemble(n_types=10**12).fit(BALLOTS),
+        lambda: simulate_rankings(n_samples=10**12),
+    ],
+)
+def test_absurd_counts_are_refused(call):
+    with pytest.raises(ValueError, match=r"limit|at most"):
+        call()
