@@ -1,11 +1,13 @@
 """Driving the growth kernel: memory, progress, and the split search on all cores."""
 
 import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastpgm.core.checks import brief
 from fastpgm.core.parallel import checkpoint, in_blocks
 from fastpgm.core.progress import progress
 from fastpgm.cutset.packing import PackedSet
@@ -15,7 +17,7 @@ from fastpgm.kernels.tables.inference import Circuit
 from fastpgm.kernels.tables.splits import Smoothing, score_splits
 from fastpgm.kernels.tables.trees import Workspace, make_workspace, pair_matrices
 
-_SPLITS = {"likelihood": growth.LIKELIHOOD, "entropy": growth.ENTROPY, "random": growth.RANDOM}
+_SPLITS = {"likelihood": growth.ASKED, "entropy": growth.ENTROPY, "random": growth.RANDOM}
 _NO_PLAN = np.zeros(0, np.int32)
 _PAIRS_PER_TASK = 2e5  # enough work to be worth handing to another thread
 
@@ -27,7 +29,7 @@ class Settings:
     alpha: float
     prior: str
     shrinkage: float
-    split: str = "random"
+    split: str | Callable[..., Any] = "random"
     min_size: float = np.inf
     max_candidates: int = 1
     min_branch: float = 0.0
@@ -71,8 +73,10 @@ class Grower:
         self.table, rows = packed.select(weight)
         self.valid, valid_rows = valid.select(valid.weight) if valid else (self.table, rows[:0])
         self.size = float(weight.sum())
+        self.weight, self.rule = weight, settings.split
+        split = growth.ASKED if callable(self.rule) else _SPLITS[self.rule]
         self.rules = Rules(
-            growth.PLANNED if plan else _SPLITS[settings.split],
+            growth.PLANNED if plan else split,
             float(settings.min_size),
             float(settings.min_branch),
             1 if settings.split == "random" else int(settings.max_candidates),
@@ -129,7 +133,7 @@ class Grower:
                     bar.update(int(cursor["finished"]) - bar.n)
                     if status == growth.FULL:
                         self._make_room()
-                    answer = self._best_split() if status == growth.ASKING else growth.UNDECIDED
+                    answer = self._choose_split() if status == growth.ASKING else growth.UNDECIDED
                     status = growth.grow(
                         self.table, self.valid, self.rules, self.state, work, answer
                     )
@@ -162,6 +166,25 @@ class Grower:
                 new = np.zeros(max(2 * size, 256), old.dtype)
                 new[: len(old)] = old
                 self.state = self.state._replace(**{name: new})
+
+    def _choose_split(self) -> int:
+        """Return the top node's column, or LEAF: by a user's rule, or else by likelihood."""
+        if not callable(self.rule):
+            return self._best_split()
+        node, columns = self.state.nodes[self.state.cursor[0]["top"]], self.packed.columns
+        rows = np.unique(self.state.rows[node["start"] : node["stop"]])
+        frame = columns.to_frame(self.packed.codes[rows]).set_axis(rows)
+        active = self.packed.work.active
+        label = self.rule(frame.iloc[:, active], self.weight[rows])
+        if label is None:
+            return growth.LEAF
+        column = columns.position.get(label) if isinstance(label, Hashable) else None
+        if column is None or not active[column]:
+            raise ValueError(
+                f"split must return None or one of the node's columns, which are "
+                f"{brief(frame.columns[active])}; it returned {label!r}"
+            )
+        return column
 
     def _best_split(self) -> int:
         """Return the column whose split gains most, if that beats the BIC penalty, or LEAF."""

@@ -4,13 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
-from scipy.special import xlogy
 
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit
 from fastpgm.cutset.grower import Grown
-from fastpgm.cutset.packing import PackedSet
+from fastpgm.cutset.information import counts_seen_together, edge_gains
 from fastpgm.kernels.tables.inference import Circuit
 
 _MAX_CYCLES = 15
@@ -41,21 +40,8 @@ def first_guess(rows: TrainingSet, n_jobs: int | None) -> Circuit:
     Starting from filled-in rows instead would hide the links of a column that is mostly missing.
     """
     columns = rows.encoding
-    starts, n = columns.starts, columns.starts[-1]
-    counts = PackedSet(rows, binary=False).pair_counts()[:n, :n]
-    counts = np.triu(counts) + np.triu(counts, 1).T
-
-    def by_column(cells: np.ndarray, axis: int) -> np.ndarray:
-        return np.add.reduceat(cells, starts[:-1], axis)
-
-    margins = by_column(counts, 1)
-    sizes, singles = by_column(margins, 0), by_column(xlogy(margins, margins), 0)
-    gain = (
-        by_column(by_column(xlogy(counts, counts), 1), 0)
-        + xlogy(sizes, sizes)
-        - singles
-        - singles.T
-    )
+    starts, counts = columns.starts, counts_seen_together(rows)
+    gain = edge_gains(counts, starts)[0]
     edges = minimum_spanning_tree(np.triu(gain.max() + 1 - gain, 1))  # zero would mean no edge
     order, parent = breadth_first_order(edges, 0, directed=False)
     parents = np.maximum(parent[order, None], -1)

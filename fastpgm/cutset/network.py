@@ -1,7 +1,7 @@
 """The cutset network."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -39,10 +39,14 @@ class CutsetNetwork(Drawn, TableModel):
 
     Parameters
     ----------
-    split : {"likelihood", "entropy", "random"}, default="likelihood"
+    split : {"likelihood", "entropy", "random"} or callable, default="likelihood"
         How a node chooses its column. "likelihood" takes the best gain in log-likelihood, if it
         exceeds (k - 1) log(M) / 2 for a k-way split of a set of M rows [1]_. "entropy" takes the
-        best gain in the columns' mean entropy, until that is below 0.01 [2]_.
+        best gain in the columns' mean entropy, until that is below 0.01 [2]_. A function is
+        called as ``split(rows, weight)``, with a DataFrame of the node's rows and remaining
+        columns, and returns a column, or None for a leaf. Its choice stands unless ``prune=True``.
+        A node with under three columns or `min_samples_split` rows, or whose rows are all equal, is
+        a leaf without asking.
     alpha : float, list of floats or "auto", default="auto"
         The weight of the prior, in rows. The best of a list is chosen on validation rows.
     min_samples_split : float, list of floats or "auto", default="auto"
@@ -61,7 +65,7 @@ class CutsetNetwork(Drawn, TableModel):
         As in `ChowLiuTree`. "auto" chooses on validation rows, or is 0 if `alpha` is given.
     prune : bool or "auto", default="auto"
         Whether a subtree becomes one tree unless it does better on validation rows [2]_.
-        "auto" means yes, unless `alpha` is given.
+        "auto" means yes, unless `alpha` is given or `split` is a function.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -93,7 +97,7 @@ class CutsetNetwork(Drawn, TableModel):
 
     def __init__(
         self,
-        split: str = "likelihood",
+        split: str | Callable[[Any, np.ndarray], Any] = "likelihood",
         *,
         alpha: float | Sequence[float] | str = "auto",
         min_samples_split: float | Sequence[float] | str = "auto",
@@ -124,7 +128,8 @@ class CutsetNetwork(Drawn, TableModel):
 
     def _check_params(self) -> None:
         super()._check_params()
-        check_choice("split", self.split, ["likelihood", "entropy", "random"])
+        if not callable(self.split):
+            check_choice("split", self.split, ["likelihood", "entropy", "random"])
         for name, least in ("alpha", MIN_ALPHA), ("min_samples_split", 0):
             given = getattr(self, name)
             for value in _options(given) or [given]:
@@ -140,7 +145,7 @@ class CutsetNetwork(Drawn, TableModel):
 
     @property
     def _prunes(self) -> bool:
-        return self._auto if self.prune == "auto" else bool(self.prune)
+        return self._auto and not callable(self.split) if self.prune == "auto" else bool(self.prune)
 
     @property
     def _validates(self) -> bool:
@@ -156,10 +161,10 @@ class CutsetNetwork(Drawn, TableModel):
             candidates = math.isqrt(n_columns)
         if prior == "auto":
             papers = {"likelihood": "marginal", "entropy": "uniform"}
-            prior = "parent" if self._auto else papers.get(self.split, "parent")
+            prior = "parent" if self._auto else papers.get(str(self.split), "parent")
         shrinkage = AUTO_SHRINKAGE * self._auto if self.shrinkage == "auto" else self.shrinkage
         # On sparse tables, peeling off a few rows at a time costs much and gains nothing.
-        min_branch = 0.0 if prior != "parent" else min_size / 4
+        min_branch = 0.0 if prior != "parent" or callable(self.split) else min_size / 4
         candidates = int(candidates or n_columns)
         return Settings(
             alpha, prior, float(shrinkage), self.split, min_size, candidates, min_branch
@@ -176,10 +181,14 @@ class CutsetNetwork(Drawn, TableModel):
             trials, best = [replace(settings, alpha=alpha) for alpha in alphas], -np.inf
             if self._auto and self.shrinkage == "auto":
                 trials += [replace(settings, shrinkage=value) for value in _MORE_SHRINKAGE]
-            networks = self._try(trials, *train.split(rng), seed)
+            stands = callable(self.split) and not self._prunes and len(sizes) == 1
+            if stands:  # the user's rule sees all the rows, and validation only smooths its tree
+                net = Grower(packed, train.weight, settings).run().circuit
+                plan = Plan(net.split, net.child)
+            networks = self._try(trials, *train.split(rng), seed, plan)
             for trial, grown in zip(trials, networks, strict=True):
                 for size in sizes:  # one deep network, cut back, serves every size
-                    cut, score = cut_back(grown, size, self._prunes)
+                    cut, score = cut_back(grown, 0 if stands else size, self._prunes)
                     if score > best:
                         best, plan, settings = score, cut, replace(trial, min_size=size)
         self.alpha_, self.min_samples_split_ = float(settings.alpha), float(settings.min_size)
@@ -188,11 +197,18 @@ class CutsetNetwork(Drawn, TableModel):
         return Grower(packed, train.weight, settings, plan=plan, **options).run()
 
     def _try(
-        self, trials: list[Settings], train: TrainingSet, valid: TrainingSet, seed: int
+        self,
+        trials: list[Settings],
+        train: TrainingSet,
+        valid: TrainingSet,
+        seed: int,
+        plan: Plan | None,
     ) -> Iterator[Grown]:
         """Grow a network with each of the settings, scoring its nodes on the validation rows."""
         packed, checks = train.shared(PackedSet), valid.shared(PackedSet)
-        grower = partial(Grower, packed, train.weight, valid=checks, seed=seed, n_jobs=self.n_jobs)
+        grower = partial(
+            Grower, packed, train.weight, valid=checks, plan=plan, seed=seed, n_jobs=self.n_jobs
+        )
         if not self._auto:
             yield from (grower(trial).run() for trial in trials)
             return

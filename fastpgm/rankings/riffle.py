@@ -1,13 +1,13 @@
 """The hierarchical riffle independent model."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm.core.checks import check_choice, check_number, check_rng, check_weights
+from fastpgm.core.checks import MAX_FITS, check_choice, check_number, check_rng, check_weights
 from fastpgm.core.display import Drawn
 from fastpgm.core.parallel import checkpoint, parallel_map
 from fastpgm.core.progress import progress
@@ -43,10 +43,14 @@ class RiffleModel(Drawn, RankingModel):
     ----------
     search : {"anchors", "exhaustive"}
         How to look for each split: through the orders that pairs of anchor items suggest, or
-        among all subsets. An exhaustive search of more than 2**32 subsets is refused.
-    objective : {"balanced", "cut"}
+        among all subsets. An exhaustive search of more than 2**32 subsets is refused, or 2**20
+        if the objective is a function.
+    objective : {"balanced", "cut"} or callable
         What a split minimises: the mean, or the sum, of the information in the triplets that
         cross it. The sum is the paper's Equation 4.3, and favours splitting off single items.
+        A function is called as ``objective(information, inside)``, and returns a split's cost.
+        `information` is the `triplet_information` of the group being split, and `inside` a boolean
+        mask of one side. Refinement starts from its tree; with ``refine=False`` that tree stands.
     k : int, optional
         Learn a k-thin chain: split off a leaf of k items at a time, the last taking the remainder.
     max_leaf_size : int
@@ -88,7 +92,7 @@ class RiffleModel(Drawn, RankingModel):
         self,
         *,
         search: str = "anchors",
-        objective: str = "balanced",
+        objective: str | Callable[[np.ndarray, np.ndarray], float] = "balanced",
         k: int | None = None,
         max_leaf_size: int = 3,
         refine: bool = True,
@@ -132,7 +136,7 @@ class RiffleModel(Drawn, RankingModel):
             For each group of `hierarchy_`, the share of hierarchies that have it.
         """
         check_is_fitted(self)
-        check_number("n_resamples", n_resamples, 1, whole=True)
+        check_number("n_resamples", n_resamples, 1, MAX_FITS, whole=True)
         if self.hierarchy is not None:
             raise ValueError("this model was given its hierarchy, so resampling cannot change it")
         codes = self._encoding.encode(X)
@@ -155,7 +159,8 @@ class RiffleModel(Drawn, RankingModel):
 
     def _check_params(self) -> None:
         check_choice("search", self.search, ["anchors", "exhaustive"])
-        check_choice("objective", self.objective, ["balanced", "cut"])
+        if not callable(self.objective):
+            check_choice("objective", self.objective, ["balanced", "cut"])
         check_number("k", self.k, 1, trees.MAX_LEAF_SIZE, whole=True, also=[None])
         check_number("max_leaf_size", self.max_leaf_size, 1, trees.MAX_LEAF_SIZE, whole=True)
         check_choice("refine", self.refine, [True, False])

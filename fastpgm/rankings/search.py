@@ -1,7 +1,10 @@
 """The top-down structure search of Huang and Guestrin (2010, Section 5)."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import combinations, product
+from numbers import Real
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from fastpgm.rankings.tree import Tree, mask_of, members
 from fastpgm.rankings.triplets import Triplets
 
 MAX_SUBSETS = 2**32
+MAX_PYTHON_SUBSETS = 2**20  # for an objective that is a function
 _SUBSETS_PER_CALL = 2**22
 _TIE = 1e-12  # objectives closer than this many nats a triplet differ by rounding alone
 
@@ -36,17 +40,18 @@ class Search:
     """The settings of a search, as `RiffleModel` describes them."""
 
     method: str
-    objective: str
+    objective: str | Callable[[np.ndarray, np.ndarray], float]
     k: int | None
     max_leaf_size: int
 
     def check_feasible(self, n: int) -> None:
         """Refuse an exhaustive search that has too many splits to try."""
         n_subsets = 2 ** (n - 1) if self.k is None else math.comb(n, self.k)
-        if self.method == "exhaustive" and n_subsets > MAX_SUBSETS:
+        most = MAX_PYTHON_SUBSETS if callable(self.objective) else MAX_SUBSETS
+        if self.method == "exhaustive" and n_subsets > most:
             raise ValueError(
                 f"an exhaustive search of {n} items would try {n_subsets:.1e} splits at the root, "
-                f"past the limit of {MAX_SUBSETS:.1e}; use search='anchors', or fix a small k"
+                f"past the limit of {most:.1e}; use search='anchors', or fix a small k"
             )
 
     def run(self, triplets: Triplets) -> Tree:
@@ -67,6 +72,8 @@ class Search:
 
     def split(self, information: np.ndarray) -> list[int]:
         """Return one side of the best split of three items or more: k items, if that is fixed."""
+        if callable(self.objective):
+            return _cheapest(self.objective, information, self._sides(information))
         graph, n = cut_graph(information), len(information)
         if self.method == "anchors":
             return self._by_anchors(information, graph)
@@ -81,21 +88,59 @@ class Search:
         return int(np.argmax(values <= values.min() + _TIE))
 
     def _by_anchors(self, information: np.ndarray, graph: np.ndarray) -> list[int]:
-        """Sort the items by what they tell of each pair of anchors, and cut each such order."""
-        n = len(graph)
-        a, b = np.triu_indices(n, 1)
-        telling = information[:, a, b].T.round(12)
-        pairs = np.arange(len(a))
-        telling[pairs, a] = telling[pairs, b] = np.inf
-        orders = np.ascontiguousarray(np.argsort(telling, axis=1, kind="stable"))
-        cuts = np.empty((len(orders), n - 2))
+        """Cut the order that each pair of anchors suggests, at every place."""
+        n, orders = len(graph), _anchor_orders(information)
+        cuts, sizes = np.empty((len(orders), n - 2)), self._cut_places(n)
         sweep_cuts(graph, graph.sum(axis=1), orders, np.empty(n), cuts)
-        sizes = np.arange(1, n - 1)
-        if self.k is not None:  # the k items may lie on either side, if the anchors fit there
-            sizes = sizes[(sizes == self.k) | (sizes == n - self.k)]
         pair, column = divmod(self._least(cuts[:, sizes - 1], sizes, n), len(sizes))
-        far, near = np.split(orders[pair], [sizes[column]])
-        return (far if self.k in (None, len(far)) else near).tolist()
+        return self._side(orders[pair], sizes[column])
+
+    def _cut_places(self, n: int) -> np.ndarray:
+        """Return where an anchors' order may be cut. The k items may lie on either side."""
+        sizes = np.arange(1, n - 1)
+        return sizes if self.k is None else sizes[(sizes == self.k) | (sizes == n - self.k)]
+
+    def _side(self, order: np.ndarray, place: int) -> list[int]:
+        return (order[:place] if self.k in (None, place) else order[place:]).tolist()
+
+    def _sides(self, information: np.ndarray) -> Iterable[tuple[int, ...]]:
+        """Return one side of each split that the search tries."""
+        n = len(information)
+        if self.method == "exhaustive":
+            sizes = range(1, n // 2 + 1) if self.k is None else [self.k]
+            return (side for size in sizes for side in combinations(range(n), size))
+        cuts = product(_anchor_orders(information), self._cut_places(n).tolist())
+        return dict.fromkeys(tuple(sorted(self._side(*cut))) for cut in cuts)
+
+
+def _anchor_orders(information: np.ndarray) -> np.ndarray:
+    """Sort the items by what they tell of each pair of anchors, which come last."""
+    a, b = np.triu_indices(len(information), 1)
+    telling = information[:, a, b].T.round(12)
+    pairs = np.arange(len(a))
+    telling[pairs, a] = telling[pairs, b] = np.inf
+    return np.ascontiguousarray(np.argsort(telling, axis=1, kind="stable"))
+
+
+def _cheapest(
+    objective: Callable[..., float], information: np.ndarray, sides: Iterable[tuple[int, ...]]
+) -> list[int]:
+    """Return the first of the sides to which a user's function gives the least cost."""
+    information.flags.writeable = False  # every call reads the same array
+
+    def cost(side: tuple[int, ...]) -> float:
+        checkpoint()
+        inside = np.zeros(len(information), bool)
+        inside[list(side)] = True
+        value = objective(information, inside)
+        if not isinstance(value, Real) or math.isnan(value):
+            raise ValueError(
+                f"objective must return a number; for a split of {len(side)} items from "
+                f"{len(inside) - len(side)} it returned {value!r}"
+            )
+        return float(value)
+
+    return list(min(sides, key=cost))
 
 
 def _best_subset(graph: np.ndarray, size: int) -> tuple[list[int], float]:

@@ -17,7 +17,7 @@ from fastpgm.kernels.tables.trees import (
     mutual_information,
 )
 
-LIKELIHOOD, ENTROPY, RANDOM, PLANNED = range(4)  # how a split is chosen
+ASKED, ENTROPY, RANDOM, PLANNED = range(4)  # how a split is chosen
 DONE, PAUSED, FULL, ASKING = range(4)  # why `grow` returned
 LEAF, UNDECIDED = -1, -2
 
@@ -224,8 +224,8 @@ def grow(
 ) -> int:
     """Grow for a fraction of a second at most, and return why it stopped.
 
-    ASKING means that the top node's candidates need scoring by likelihood, which the caller
-    spreads over threads. The next call's `answer` is the column or LEAF; else it is UNDECIDED.
+    ASKING means that the top node's split is for the caller to choose, as by likelihood on
+    all its threads. The next call's `answer` is the column or LEAF; else it is UNDECIDED.
     """
     cursor, effort = state.cursor[0], 0.0
     while cursor.top >= 0:

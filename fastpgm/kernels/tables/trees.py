@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastpgm.kernels.jit import helper
+from fastpgm.kernels.jit import helper, lean_kernel
 from fastpgm.kernels.simd import (
     LANES,
     from_bits,
@@ -147,6 +147,12 @@ def mutual_information(
         categorical_information(
             table, counts, scale, prior, alpha * scale, work.lines, work.information
         )
+
+
+@lean_kernel
+def fill_information(table: Packed, counts: np.ndarray, total: float, work: Workspace) -> None:
+    """Fill ``work.information``, from counts that are not smoothed."""
+    mutual_information(table, counts, total, counts, 0.0, work)
 
 
 @helper
