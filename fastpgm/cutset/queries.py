@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
+from fastpgm.core.frames import to_pandas
 from fastpgm.core.model import Model
 from fastpgm.cutset.encoding import Columns
 
@@ -75,7 +76,7 @@ class TableQueries(Model):
         DataFrame or ndarray of shape (n_rows, n_categories)
             A DataFrame if `X` is one. The categories are in the order of `categories_`.
         """
-        columns = self._columns
+        columns, X = self._columns, to_pandas(X)
         targets = range(len(columns.labels)) if target is None else [columns.find(target)]
         if isinstance(X, pd.DataFrame) and columns.names and target not in (None, *X.columns):
             X = X.reindex(columns=[*X.columns, target])
@@ -112,7 +113,7 @@ class TableQueries(Model):
         DataFrame or ndarray
             A DataFrame, with the same index and order of columns, if `X` is one.
         """
-        columns = self._columns
+        columns, X = self._columns, to_pandas(X)
         codes = columns.encode(X, **self._reading).copy()
         gaps = (codes < 0).any(axis=1)
         codes[gaps] = self._mode(codes[gaps])
