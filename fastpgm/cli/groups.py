@@ -1,12 +1,13 @@
 """`fastpgm groups`: the blocs in a file of ballots."""
 
 import argparse
-import re
+import ast
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from fastpgm.cli.common import add_jobs, at_least, check_folder, save_picture
+from fastpgm.core.errors import AdviceError
 from fastpgm.io.ballots import LAYOUTS, read_rankings
 from fastpgm.io.policies import POLICIES
 from fastpgm.rankings.data import Rankings
@@ -46,22 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", help="ballots: PrefLib, BLT, CSV, TSV or xlsx")
     add("--plot", type=Path, metavar="PICTURE", help="draw the groups in a PNG, PDF or SVG file")
     add("--save", type=Path, metavar="MODEL", help="write the model, for fastpgm.load")
-    add(
-        "--resamples",
-        type=at_least(0),
-        default=100,
-        metavar="N",
-        help="resamples behind each group's support (default: 100; 0 for none)",
-    )
-    add(
-        "--max-leaf-size",
-        type=at_least(1),
-        default=3,
-        metavar="N",
-        help="the search splits larger groups (default: 3)",
-    )
+    for flag, least, default, meaning in [
+        ("--resamples", 0, 100, "resamples behind each group's support, or 0 for none"),
+        ("--max-leaf-size", 1, 3, "the search splits larger groups"),
+        ("--seed", 0, 0, "the random seed"),
+    ]:
+        meaning += f" (default: {default})"
+        add(flag, type=at_least(least), default=default, metavar="N", help=meaning)
     add("--no-refine", action="store_true", help="keep the search's hierarchy, which is quicker")
-    add("--seed", type=at_least(0), default=0, metavar="N", help="the random seed (default: 0)")
     add_jobs(parser)
     reader = parser.add_argument_group("reading the file (most files need none of these)")
     for name, options in _READER.items():
@@ -71,21 +64,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _as_option(match: re.Match[str]) -> str:
-    """Rewrite an argument that a message names, such as layout='ranks', for the shell."""
-    name, value = match[1].replace("_", "-"), match[2] or ""
-    if value in ("True", "False"):
-        return f"--{'no-' * (value == 'False')}{name}"
-    return f"--{name} {value.strip('[]').replace(',', '')}".strip()
+def _as_flag(name: str, value: str) -> str:
+    """Spell an argument that an error advises, such as layout='ranks', for the shell."""
+    flag = name.replace("_", "-")
+    if value.startswith("["):
+        value = " ".join(ast.literal_eval(value))
+    return f"--no-{flag}" if value == "False" else f"--{flag} {value}".strip()
 
 
 def _read(arguments: argparse.Namespace) -> Rankings:
     options = {name: getattr(arguments, name) for name in _READER}
     try:
         return read_rankings(arguments.file, **{k: v for k, v in options.items() if v is not None})
-    except ValueError as error:
-        named = rf"\b({'|'.join(_READER)})=('[^']*'|\[.*?\]|\w+)?"
-        raise ValueError(re.sub(named, _as_option, str(error))) from None
+    except AdviceError as error:
+        raise ValueError(error.spell(_as_flag)) from None
 
 
 def describe(hierarchy: Hierarchy, support: Mapping[frozenset[Any], float]) -> str:

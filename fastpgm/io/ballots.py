@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastpgm.core.checks import brief, check_choice
+from fastpgm.core.errors import arg
 from fastpgm.io import words
 from fastpgm.io.detection import detect
 from fastpgm.io.elections import election_format, read_blt, read_preflib
@@ -22,8 +23,8 @@ LAYOUTS = ("ranks", "orders", "cell", "long", *_ELECTIONS)
 def _counts(sheet: Sheet, column: int, report: Report) -> np.ndarray:
     grid, name = sheet.body.columns([column]), sheet.names[column]
     counts = grid.map(words.parse_count, float)
-    fault = "is not a whole number of voters; pass count=False if the column is something else"
-    grid.refuse(np.isnan(counts), fault, [name])
+    advice = f"pass {arg('count', False)} if the column is something else"
+    grid.refuse(np.isnan(counts), f"is not a whole number of voters; {advice}", [name])
     grid.refuse(counts > MAX_BALLOTS, f"voters are more than the limit of {MAX_BALLOTS:,}", [name])
     report.note(f"rows whose {name!r} was read as a number of voters", len(counts))
     return counts[:, 0].astype(np.int64)
@@ -34,7 +35,7 @@ def _keep_one_question(sheet: Sheet, spare: list[int], question: str | None) -> 
     column = next((j for j in spare if words.is_named(sheet.names[j], words.QUESTION)), None)
     if column is None:
         if question is not None:
-            raise ValueError("question= needs a column named question, contest or race")
+            raise ValueError(f"{arg('question')} needs a column named question, contest or race")
         return
     asked = sheet.body.columns(column)
     titles = asked.values()
@@ -44,7 +45,7 @@ def _keep_one_question(sheet: Sheet, spare: list[int], question: str | None) -> 
         )
     elif len(titles) > 1:
         raise ValueError(
-            f"there are several questions ({brief(titles)}); choose one with question="
+            f"there are several questions ({brief(titles)}); choose one with {arg('question')}"
         )
 
 
@@ -61,13 +62,13 @@ def _read_sheet(
     spare = [j for j in everything if j not in found.columns]
     if found.layout == "long":
         if counters:
-            raise ValueError("count= does not go with layout='long'")
+            raise ValueError(f"{arg('count')} does not go with {arg('layout', 'long')}")
         _keep_one_question(sheet, spare, question)
     elif count is None:
         counters = [j for j in spare if words.is_named(sheet.names[j], words.COUNT)]
     if len(counters) > 1:
         names = brief(sheet.names[j] for j in counters)
-        raise ValueError(f"{names} could each count the voters; choose one with count=")
+        raise ValueError(f"{names} could each count the voters; choose one with {arg('count')}")
     report.name("columns set aside", (sheet.names[j] for j in spare if j not in counters))
     if counters or found.layout == "long":  # here an empty row stands for no voter
         report.note("empty rows dropped", np.sum(~sheet.body.cells.any(axis=1)))
@@ -86,7 +87,7 @@ def _declare(marks: Marks, items: list[str]) -> None:
     """Renumber the marks to follow the user's list of items."""
     numbers = {item: number for number, item in enumerate(items)}
     if unknown := [item for item in marks.items if item not in numbers]:
-        raise ValueError(f"items= lacks {brief(unknown)}")
+        raise ValueError(f"{arg('items')} lacks {brief(unknown)}")
     # The last two entries are where OVERVOTE and BLANK index, and keep them as they are.
     table = np.array([*(numbers[item] for item in marks.items), -2, -1], np.int16)
     marks.items, marks.numbers = items, table[marks.numbers]
@@ -192,8 +193,8 @@ def read_rankings(
                 value is not None for value in [*for_sheets, header, skip_rows, sheet, delimiter]
             ):
                 raise ValueError(
-                    f"a {layout} file is text, and takes only items=, unranked=, encoding= and "
-                    "the policies"
+                    f"a {layout} file is text, and takes only {arg('items')}, unranked=, "
+                    f"{arg('encoding')} and the policies"
                 )
             marks = _ELECTIONS[layout](source.text, report)
         else:

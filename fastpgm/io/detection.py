@@ -6,17 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpgm.core.checks import brief
+from fastpgm.core.errors import arg
 from fastpgm.io import words
 from fastpgm.io.layouts import SAMPLE, Layouts, find_separator, split_order
 from fastpgm.io.sheet import is_number
 
+_RANKS, _ORDERS, _CELL, _LONG = (arg("layout", n) for n in ("ranks", "orders", "cell", "long"))
 _LAYOUTS = (
-    "layout='ranks' (a column per item), 'orders' (a column per rank), 'cell' (one cell holds "
+    f"{_RANKS} (a column per item), 'orders' (a column per rank), 'cell' (one cell holds "
     "the order) or 'long' (a row per judge and item)"
 )
 _BARE_LISTS = (
-    "the numbers could be ranks or items; pass layout='cell' if each line lists items from the "
-    "best down, or layout='ranks' with delimiter= if it gives each item's rank"
+    f"the numbers could be ranks or items; pass {_CELL} if each line lists items from the "
+    f"best down, or {_RANKS} with {arg('delimiter')} if it gives each item's rank"
 )
 
 
@@ -108,7 +110,8 @@ class Detector:
             judges, items = judges or rest, items or rest
         if len(judges) == len(items) == 1:
             return [Found("long", judges + items + ranks)]
-        doubt = "pass layout='long' and columns=[judge, item, rank] to say which is which"
+        columns = arg("columns", ["judge", "item", "rank"])
+        doubt = f"pass {_LONG} and {columns} to say which is which"
         return [Found("long", [], doubt=doubt)] if judges and items else []
 
     def orders(self) -> list[Found]:
@@ -123,7 +126,7 @@ class Detector:
             if len(run) < 2 or positions[0] > 1:
                 continue
             if len(set(positions)) < len(run):
-                doubt = "several columns claim one rank; list the right ones in columns="
+                doubt = f"several columns claim one rank; list the right ones in {arg('columns')}"
                 found += [Found("orders", columns, question, doubt)] * sure
             elif sure or (
                 self.layout == "orders"
@@ -145,7 +148,7 @@ class Detector:
             if (sure and position not in taken) or self._adds_choices(j, run):
                 raise ValueError(
                     f"the column {self.names[j]!r} may hold a further choice; list the ranks' "
-                    "columns in columns=, best first"
+                    f"columns in {arg('columns')}, best first"
                 )
 
     def _adds_choices(self, column: int, run: list[int]) -> bool:
@@ -185,12 +188,13 @@ class Detector:
             ]
         doubt = ""
         if self.layout is None and any(">" in text for text in self.sample.values()):
-            doubt = "the cells hold '>'; pass delimiter= or layout= to say what parts the items"
+            either = f"{arg('delimiter')} or {arg('layout')}"
+            doubt = f"the cells hold '>'; pass {either} to say what parts the items"
         elif self.layout is None and self.sheet.has_header:
             doubt = (
                 f"the names of {brief(self.names[j] for j in columns)} do not say that they are "
-                "ranks; pass layout='orders' if they go from the best item to the worst, or "
-                "layout='ranks' if they are the items"
+                f"ranks; pass {_ORDERS} if they go from the best item to the worst, or "
+                f"{_RANKS} if they are the items"
             )
         return [Found("orders", columns, doubt=doubt)] if columns else []
 
@@ -218,18 +222,18 @@ class Detector:
             and (not self.sheet.has_header or all(words.is_named(name, nameless) for name in names))
         ):
             doubt = (
-                "the numbers could be ranks or items; pass layout='ranks' if each column is an "
-                "item, or layout='orders' if each column is a rank"
+                f"the numbers could be ranks or items; pass {_RANKS} if each column is an "
+                f"item, or {_ORDERS} if each column is a rank"
             )
         elif (len(self.sample) >= 8 and _tie_share(ranks) > 0.5) or are_ticks:
             doubt = (
                 f"most rows have ties among {brief(names)}, so these may be ratings or several "
-                "questions; list the items' columns in columns="
+                f"questions; list the items' columns in {arg('columns')}"
             )
         elif (j := _intruder(ranks)) is not None:
             doubt = (
                 f"the rows are rankings without {names[j]!r}, and have ties with it, so it may be "
-                "no item; list the items' columns in columns="
+                f"no item; list the items' columns in {arg('columns')}"
             )
         return Found("ranks", columns, question, doubt)
 
@@ -303,7 +307,7 @@ def _layout_of(detector: Detector) -> str:
         return "long"
     if detector.orders() or not detector._holds_ranks(columns):
         return "orders"
-    if "layout=" in (doubt := detector._as_ranks(columns, "").doubt):
+    if _RANKS in (doubt := detector._as_ranks(columns, "").doubt):
         raise ValueError(doubt)
     return "ranks"
 
@@ -321,7 +325,7 @@ def detect(
     if not readings:
         raise ValueError(
             f"found no ballots among the columns {brief(reader.sheet.names)}; "
-            f"name theirs in columns=, with {_LAYOUTS}"
+            f"name theirs in {arg('columns')}, with {_LAYOUTS}"
         )
     found = [each._replace(question=each.question or detector.title(each)) for each in readings]
     if question is not None and found[0].layout != "long":
@@ -329,10 +333,10 @@ def detect(
     found = [each for each in found if not each.doubt] or found[:1]
     if len(found) > 1:
         titles = brief(each.question for each in found)
-        other = "" if reader.sheet.has_header else ", or pass delimiter= if a line is one order"
-        raise ValueError(
-            f"there are several questions ({titles}); choose one with question={other}"
-        )
+        advice = f"choose one with {arg('question')}"
+        if not reader.sheet.has_header:
+            advice += f", or pass {arg('delimiter')} if a line is one order"
+        raise ValueError(f"there are several questions ({titles}); {advice}")
     if found[0].doubt:
         raise ValueError(found[0].doubt)
     if found[0].layout == "orders":

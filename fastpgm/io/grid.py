@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastpgm.core.errors import arg
 from fastpgm.io.source import Report
 from fastpgm.rankings.data import MAX_CELLS
 
@@ -168,7 +169,9 @@ def read_delimited(text: str, suffix: str, delimiter: str | None, report: Report
         sample = text[:200_000]
         delimiter = max(usual + _DELIMITERS, key=lambda each: _fit(sample, each))
     if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\n\r':
-        raise ValueError(f"delimiter= must be one character, such as ';'; got {delimiter!r}")
+        raise ValueError(
+            f"{arg('delimiter')} must be one character, such as ';'; got {delimiter!r}"
+        )
     try:
         return Grid.from_rows(_records(_unpad(text, delimiter), delimiter))
     except ValueError:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fastpgm.core.checks import brief
+from fastpgm.core.errors import arg
 from fastpgm.io import words
 from fastpgm.io.grid import Grid, look_alikes, tidy
 from fastpgm.io.policies import BLANK, OVERVOTE, Marks
@@ -102,7 +103,7 @@ class Layouts:
         grid = self.sheet.body.columns(columns)
         names = [self.sheet.names[j] for j in columns]
         ranks = grid.map(self.rank_of, np.float32)
-        advice = "if it means unranked, list it in missing="
+        advice = f"if it means unranked, list it in {arg('missing')}"
         grid.refuse(np.isnan(ranks), f"is not a rank; {advice}", names)
         if ranks.max() > (most := max(n_items, len(self.sheet.names))):
             codes = np.isin(ranks, [77, 88, 97, 98, 99, 998, 999, 9999]) & (ranks > most)
@@ -126,8 +127,8 @@ class Layouts:
             and np.mean(n_zeros == 1) > 0.8
         ):
             raise ValueError(
-                "every ballot has a rank 0; pass first_rank=0 if that is the best, "
-                "or first_rank=1 if it means unranked"
+                f"every ballot has a rank 0; pass {arg('first_rank', 0)} if that is the best, "
+                f"or {arg('first_rank', 1)} if it means unranked"
             )
         self.report.note("cells of '0' read as unranked", n_zeros.sum())
         return ranks
@@ -144,7 +145,7 @@ class Layouts:
         codes = {name: code for code, name in enumerate(items)} | special
         if unknown := set(found) - set(items):
             bad = grid.map(lambda text: label[text] in unknown, bool)
-            grid.refuse(bad, f"is not in items= ({brief(items)})")
+            grid.refuse(bad, f"is not in {arg('items')} ({brief(items)})")
         self.report.name("items kept apart though their names are alike", look_alikes(items))
         return items, grid.map(lambda text: codes[label[text]], np.int16)
 
@@ -167,7 +168,7 @@ class Layouts:
         for name in sorted(names - blanks - set(self.items)):
             if name.lower() in words.NULLS:
                 so_far = (here := cells_of(name)).cumsum(axis=1)
-                advice = "list it in missing= if it is no choice, or in items="
+                advice = f"list it in {arg('missing')} if it is no choice, or in {arg('items')}"
                 grid.refuse(so_far > 1, f"repeats; {advice}")
                 if so_far.shape[1] > 1 and not grid.cells[(so_far > 0) & ~here].any():
                     what = f"ballots that end in {name!r}, read as an item (see missing=)"
@@ -188,7 +189,9 @@ class Layouts:
         question, items = words.without_question([self.sheet.captions[j] for j in columns])
         if self.items and not self.sheet.has_header:
             if len(self.items) != len(columns):
-                raise ValueError(f"items= names {len(self.items)} items for {len(columns)} columns")
+                raise ValueError(
+                    f"{arg('items')} names {len(self.items)} items for {len(columns)} columns"
+                )
             items = self.items
         if question:
             self.report.note(f"items named without their question, {question!r}", len(items))
@@ -205,7 +208,7 @@ class Layouts:
     def cell(self, columns: list[int]) -> Marks:
         """Read one cell that holds the order."""
         if len(columns) != 1:
-            raise ValueError("with layout='cell', columns= must name one column")
+            raise ValueError(f"with {arg('layout', 'cell')}, {arg('columns')} must name one column")
         body = self.sheet.body.columns(columns[0])
         separator = self.separator or find_separator(body.values()[:SAMPLE]) or ";"
         rows, distinct_cells = pd.factorize(body.cells)
@@ -219,7 +222,9 @@ class Layouts:
     def long(self, columns: list[int]) -> Marks:
         """Read one row per judge and item. Without a column of ranks, rows go best first."""
         if len(columns) not in (2, 3):
-            raise ValueError("with layout='long', columns= must name the judge, item and rank")
+            raise ValueError(
+                f"with {arg('layout', 'long')}, {arg('columns')} must name the judge, item and rank"
+            )
         body = self.sheet.body
         judges = body.columns(columns[:1])
         judges.refuse(judges.cells == 0, "names no judge", [self.sheet.names[columns[0]]])

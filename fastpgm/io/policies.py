@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastpgm.core.errors import arg
 from fastpgm.io.source import Report
 from fastpgm.rankings.data import check_size
 
@@ -106,9 +107,8 @@ def apply_policies(marks: Marks, policies: Mapping[str, str], report: Report) ->
     for name, (fault, outcomes) in POLICIES.items():
         rows, policy = met[name] & kept, policies[name]
         if policy == "error" and rows.any():
-            raise ValueError(
-                f"the ballot on line {marks.lines[np.argmax(rows)]} has {fault}, and {name}='error'"
-            )
+            line = marks.lines[np.argmax(rows)]
+            raise ValueError(f"the ballot on line {line} has {fault}, and {arg(name, policy)}")
         if outcomes[policy]:
             report.note(f"ballots {outcomes[policy].format(fault)}", counts[rows].sum())
         if policy == "drop":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastpgm.core.checks import brief, check_choice, check_number
+from fastpgm.core.errors import arg
 from fastpgm.io.grid import Grid, read_delimited, tidy
 from fastpgm.io.source import Report, Source, distinct
 from fastpgm.io.workbook import read_workbook
@@ -121,7 +122,7 @@ def read_grid(
     if source.is_workbook:
         grid = read_workbook(source, sheet)
     elif sheet is not None:
-        raise ValueError("sheet= is for xlsx workbooks, and this is a text file")
+        raise ValueError(f"{arg('sheet')} is for xlsx workbooks, and this is a text file")
     else:
         n_skipped = min(skip_rows or 0, source.text.count("\n") + 1)
         rest = "".join(source.text.split("\n", n_skipped)[n_skipped:])
@@ -225,7 +226,7 @@ def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
             raise ValueError(
                 f"line {grid.lines[np.argmax(beyond)]} has more cells than the {width} of line "
                 f"{grid.lines[0]}, which was taken as the header; quote a cell that holds the "
-                "delimiter, or pass delimiter=, skip_rows= or header="
+                f"delimiter, or pass {arg('delimiter')}, {arg('skip_rows')} or {arg('header')}"
             )
         names, captions, n_rows = _read_header(grid)
         report.note("extra header rows", n_rows - 1)

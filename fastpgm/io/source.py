@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fastpgm.core.checks import brief
-from fastpgm.core.errors import DataWarning
+from fastpgm.core.errors import AdviceError, DataWarning, arg
 
 MAX_BYTES = 2_000_000_000
 
@@ -107,18 +107,17 @@ class Source:
         try:
             text = self.data.decode(encoding)
         except LookupError:
-            raise ValueError(f"encoding={encoding!r} is not a known text encoding") from None
+            raise ValueError(f"{arg('encoding', encoding)} is not a known text encoding") from None
         except UnicodeDecodeError as error:
             line = self.data.count(b"\n", 0, error.start) + 1
-            raise ValueError(
-                f"line {line} is not {encoding} text; name the file's encoding with encoding="
-            ) from None
+            advice = f"name the file's encoding with {arg('encoding')}"
+            raise ValueError(f"line {line} is not {encoding} text; {advice}") from None
         text = text.lstrip("\ufeff").rstrip("\x1a\0")  # DOS ends a file with Ctrl-Z
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         if "\0" in text:
             line = text.count("\n", 0, text.index("\0")) + 1
             raise ValueError(
-                f"line {line} holds a NUL byte: the file is not text, or needs encoding="
+                f"line {line} holds a NUL byte: the file is not text, or needs {arg('encoding')}"
             )
         fenced = re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)  # pasted from Markdown
         return fenced[1] if fenced else text
@@ -137,7 +136,7 @@ def reading(file: File, encoding: str | None) -> Iterator[Source]:
         source = Source(file, name, encoding)
         yield source
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+        raise AdviceError(f"{name}: {error}") from None
     if source.report:
         changes = "; ".join(f"{what}: {count:,}" for what, count in source.report.items())
         warnings.warn(f"{name}: {changes}", DataWarning, stacklevel=4)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from fastpgm.core.checks import brief
+from fastpgm.core.errors import arg
 
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _POSITIONS = {word: number for number, word in enumerate(_ORDINALS.split(), 1)}
@@ -129,5 +130,5 @@ def match_question(question: str, titles: list[str]) -> int:
         if hits:
             break
     if len(hits) != 1:
-        raise ValueError(f"question={question!r} must pick out one of: {brief(titles)}")
+        raise ValueError(f"{arg('question', question)} must pick out one of: {brief(titles)}")
     return hits[0]

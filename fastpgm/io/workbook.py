@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastpgm.core.checks import brief
+from fastpgm.core.errors import arg
 from fastpgm.io.grid import Grid, Row
 from fastpgm.io.source import Source, check_bytes
 
@@ -47,7 +48,7 @@ def _choose(book: Any, wanted: str | int | None, source: Source) -> Any:
             return book[str(wanted)]
         if isinstance(wanted, int) and 0 <= wanted < len(names):
             return book.worksheets[wanted]
-        raise ValueError(f"sheet={wanted!r} is not among the sheets: {brief(names)}")
+        raise ValueError(f"{arg('sheet', wanted)} is not among the sheets: {brief(names)}")
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     sizes = {
         sheet.title: [sum(map(bool, row)) for _, row in islice(_rows(sheet), 200)]
@@ -56,7 +57,9 @@ def _choose(book: Any, wanted: str | int | None, source: Source) -> Any:
     filled = [name for name, rows in sizes.items() if any(rows)]
     tables = [name for name in filled if sum(size > 1 for size in sizes[name]) > 1] or filled
     if len(tables) > 1:
-        raise ValueError(f"several sheets hold a table ({brief(tables)}); choose one with sheet=")
+        raise ValueError(
+            f"several sheets hold a table ({brief(tables)}); choose one with {arg('sheet')}"
+        )
     if not tables:
         raise ValueError("the workbook is empty")
     source.report.name("sheets set aside", (name for name in filled if name != tables[0]))
