@@ -4,6 +4,7 @@ A file is looked for in the folder that ``FASTPGM_DATA`` names, then in the user
 With ``FASTPGM_OFFLINE=1`` nothing is downloaded.
 """
 
+import copy
 import gzip
 import os
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pooch
+import requests
 
 from fastpgm.core.checks import check_choice
 from fastpgm.io.ballots import read_rankings
@@ -34,28 +36,16 @@ DEBD_NAMES = (
     *("bbc", "ad"),
 )
 
-_HOST = "https://raw.githubusercontent.com"
-_FOLDERS = {
-    "debd": "nicoladimauro/dcsn/dd0f7a43f5fededeeaf37905f48f918a25b8c2c7/data/generative",
-    "preflib": "PrefLib/PrefLib-Data/34494be52d14f49f6531d0f67fec4c16daa1ac3f"
-    "/datasets/00001%20-%20irish",
-    "apa": "cran/PLMIX/72231d008877ef11bc945b17bd103aaa34f8b350/data",
-}
+_REGISTRY = pooch.Pooch("", "", retry_if_failed=2)
+_REGISTRY.load_registry(Path(__file__).with_name("checksums.txt"))
 _FILES = {
     "meath": ["preflib/00001-00000003.soi"],
     "dublin_west": ["preflib/00001-00000002.soi"],
     "apa": ["apa/d_apa.RData"],
-    **{
-        name: [f"debd/{name}.{split}.data.gz" for split in ("ts", "valid", "test")]
-        for name in DEBD_NAMES
-    },
-}
-_CHECKSUMS = dict(
-    map(str.split, Path(__file__).with_name("checksums.txt").read_text().splitlines())
-)
+} | {n: [f"debd/{n}.{split}.data.gz" for split in ("ts", "valid", "test")] for n in DEBD_NAMES}
 _TIMEOUTS = (3, 30)  # seconds to connect, and to wait for more bytes
-_PAUSE = 15  # seconds before trying again after a timeout, so that many loads wait only once
-_timed_out: dict[str, float] = {}  # when, by host
+_PAUSE = 15  # seconds without downloads once the network has failed, so that many loads wait once
+_paused_until = 0.0
 
 
 class DataUnavailableError(OSError):
@@ -67,56 +57,62 @@ def _places() -> list[Path]:
     return [*([Path(own).expanduser()] if own else []), Path(pooch.os_cache("fastpgm"))]
 
 
-def _find(file: str) -> Path | None:
-    """Return a copy on disk that has the right checksum."""
-    for path in (place / file for place in _places()):
-        if os.access(path, os.R_OK) and path.is_file():  # noqa: SIM102
-            if pooch.file_hash(str(path)) == _CHECKSUMS[file]:
-                return path
-    return None
+def _state(place: Path, file: str) -> str:
+    try:
+        is_whole = pooch.file_hash(str(place / file)) == _REGISTRY.registry[file]
+    except OSError as error:
+        return "absent" if isinstance(error, FileNotFoundError) else "unreadable"
+    return "whole" if is_whole else "damaged"
 
 
 def _can_write(path: Path) -> bool:
     return os.access(next(p for p in path.absolute().parents if os.path.exists(p)), os.W_OK)
 
 
-def _download(address: str, file: str) -> Path:
+def _stream(address: str, scratch: str, registry: pooch.Pooch) -> None:
+    os.remove(scratch)  # pooch made it for its owner alone; a new file follows the umask
+    with open(scratch, "xb") as file:
+        pooch.HTTPDownloader(timeout=_TIMEOUTS)(address, file, registry)
+
+
+def _download(file: str, places: list[Path]) -> Path:
+    global _paused_until
     if os.environ.get("FASTPGM_OFFLINE", "") not in ("", "0"):
         raise OSError("FASTPGM_OFFLINE forbids downloads")
-    path = next((place / file for place in _places() if _can_write(place / file)), None)
-    if path is None:
+    if not places:
         raise OSError("there is no writable folder to keep it in")
-    if _HOST in _timed_out and time.monotonic() < _timed_out[_HOST] + _PAUSE:
-        raise TimeoutError("a download has just timed out (are you offline?)")
-    import requests
-
+    if time.monotonic() < _paused_until:
+        raise ConnectionError("a download has just failed (are you offline?)")
+    registry = copy.copy(_REGISTRY)
+    registry.path = places[0]
     try:
-        downloader = pooch.HTTPDownloader(timeout=_TIMEOUTS)
-        pooch.retrieve(address, _CHECKSUMS[file], path.name, path.parent, downloader=downloader)
+        return Path(registry.fetch(file, downloader=_stream))
     except requests.HTTPError as error:
-        status = getattr(error.response, "status_code", "with an error")
-        raise OSError(f"the server answered {status}") from error
+        raise OSError(f"the server answered {getattr(error.response, 'status_code', 0)}") from error
     except requests.RequestException as error:
-        if isinstance(error, requests.Timeout):
-            _timed_out[_HOST] = time.monotonic()
+        _paused_until = time.monotonic() + _PAUSE
         raise ConnectionError("the download failed (are you offline?)") from error
     except ValueError as error:
         raise OSError("the download has the wrong checksum") from error
-    return path
 
 
 def _fetch(file: str) -> Path:
-    """Return the path of a checked copy, downloading one if need be."""
-    folder, name = file.split("/")
-    address = f"{_HOST}/{_FOLDERS[folder]}/{name}"
+    """Return a checked copy. A registry knows one folder, so the choice among them is ours."""
+    fault, writable = "", []
+    for place in _places():
+        if (state := _state(place, file)) == "whole":
+            return place / file
+        if state != "absent":
+            fault = fault or f"{place / file} is {state}"
+        if state != "unreadable" and _can_write(place / file):
+            writable.append(place)
     try:
-        return _find(file) or _download(address, file)
+        return _download(file, writable)
     except OSError as error:
-        damaged = [place / file for place in _places() if os.path.exists(place / file)]
-        state = f"{damaged[0]} is damaged" if damaged else f"{file} is not on disk"
         raise DataUnavailableError(
-            f"{state}, and {error}. To get it, run again with a network, or save {address} as "
-            f"{file} in a folder and set FASTPGM_DATA to that folder."
+            f"{fault or f'{file} is not on disk'}, and {error}. To get it, run again with a "
+            f"network, or save {_REGISTRY.get_url(file)} as {file} in a folder and set "
+            "FASTPGM_DATA to that folder."
         ) from error
 
 
@@ -133,7 +129,7 @@ def is_available(name: str) -> bool:
     bool
     """
     check_choice("name", name, _FILES)
-    return all(map(_find, _FILES[name]))
+    return all(any(_state(p, file) == "whole" for p in _places()) for file in _FILES[name])
 
 
 def _read_bits(path: Path) -> np.ndarray:

@@ -3,6 +3,8 @@ import hashlib
 import http.server
 import os
 import threading
+import time
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -19,7 +21,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.server.status is None:
             self.server.closing.wait()
             return
-        self.send_response(self.server.status)
+        self.send_response(
+            503 if len(self.server.asked) <= self.server.n_busy else self.server.status
+        )
         self.end_headers()
         self.wfile.write(self.server.content)
 
@@ -32,12 +36,17 @@ def server(monkeypatch, tmp_path):
     """A server on loopback that stands in for the host, with an empty cache."""
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.asked, server.status, server.content = [], 200, CONTENT
-    server.closing = threading.Event()
+    server.closing, server.n_busy = threading.Event(), 0
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setattr(datasets, "_HOST", f"http://127.0.0.1:{server.server_port}")
+    registry, host = datasets._REGISTRY, f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setattr(
+        registry, "urls", {f: host + urlsplit(u).path for f, u in registry.urls.items()}
+    )
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)  # between attempts
+    monkeypatch.setattr(datasets, "_paused_until", 0.0)
     monkeypatch.setattr(datasets.pooch, "os_cache", lambda name: tmp_path / "cache")
     for file in datasets._FILES["nltcs"]:
-        monkeypatch.setitem(datasets._CHECKSUMS, file, hashlib.sha256(CONTENT).hexdigest())
+        monkeypatch.setitem(datasets._REGISTRY.registry, file, hashlib.sha256(CONTENT).hexdigest())
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("FASTPGM_DATA", raising=False)
     monkeypatch.delenv("FASTPGM_OFFLINE", raising=False)
@@ -82,11 +91,45 @@ def test_a_bad_download_is_not_kept(server, tmp_path, status, message):
 def test_a_silent_network_is_waited_for_once(server, monkeypatch):
     server.status = None
     monkeypatch.setattr(datasets, "_TIMEOUTS", (1, 0.2))
-    monkeypatch.setattr(datasets, "_timed_out", {})
     for load in (datasets.load_meath, datasets.load_apa):
         with pytest.raises(datasets.DataUnavailableError, match=r"offline.*FASTPGM_DATA"):
             load()
-    assert len(server.asked) == 1
+    assert len(set(server.asked)) == 1
+
+
+def test_a_failed_download_is_tried_again(server):
+    server.n_busy = 2
+    np.testing.assert_array_equal(datasets.load_debd("nltcs")[0], BITS)
+    assert len(server.asked) == 2 + 3
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o007, 0o660)])
+def test_downloads_follow_the_umask(server, tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        datasets.load_debd("nltcs")
+    finally:
+        os.umask(before)
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path / "cache/debd").iterdir()] == [
+        mode
+    ] * 3
+
+
+def test_an_unreadable_file_is_called_so_and_left_alone(server, monkeypatch, tmp_path):
+    def file_hash(path, real=datasets.pooch.file_hash):  # permissions do not bind root
+        if path.startswith(str(tmp_path / "own")):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(datasets.pooch, "file_hash", file_hash)
+    monkeypatch.setenv("FASTPGM_DATA", str(tmp_path / "own"))
+    monkeypatch.setenv("FASTPGM_OFFLINE", "1")
+    with pytest.raises(datasets.DataUnavailableError, match=r"ts\.data\.gz is unreadable"):
+        datasets.load_debd("nltcs")
+    monkeypatch.delenv("FASTPGM_OFFLINE")
+    datasets.load_debd("nltcs")
+    assert os.listdir(tmp_path) == ["cache"]
 
 
 def test_downloads_can_be_forbidden(server, monkeypatch):
@@ -98,7 +141,7 @@ def test_downloads_can_be_forbidden(server, monkeypatch):
 
 def test_names():
     files = {file for files in datasets._FILES.values() for file in files}
-    assert files == set(datasets._CHECKSUMS)
+    assert files == set(datasets._REGISTRY.registry)
     with pytest.raises(ValueError, match=r"nltcs, .*; got 'meath'"):
         datasets.load_debd("meath")
 
