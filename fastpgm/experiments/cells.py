@@ -1,35 +1,28 @@
 """Running an experiment in pieces that outlive an interruption."""
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import joblib
 import pandas as pd
 
-from fastpgm._version import __version__
 from fastpgm.core.parallel import parallel_unordered
 from fastpgm.core.progress import progress
-from fastpgm.persistence.files import replacing
+from fastpgm.experiments.fingerprint import fingerprint
 from fastpgm.persistence.values import from_json, to_json
 
 Table = list[dict[str, Any]]
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+_OUTPUT = ("cli/", "plotting/", "results/")  # these change no cell
 
 
 def _source_digest(package: Path) -> str:
-    """Return a digest of every file that a result can depend on."""
-    digest = hashlib.sha256()
-    for path in sorted(package.rglob("*")):
-        name = path.relative_to(package)
-        if path.suffix in (".py", ".csv", ".txt") and name.parts[0] not in ("cli", "plotting"):
-            digest.update(name.as_posix().encode() + b"\0" + path.read_bytes())
-    return digest.hexdigest()
+    """Return a digest of every file that a result can depend on, the version's among them."""
+    names = sorted(path.relative_to(package).as_posix() for path in package.rglob("*"))
+    used = [n for n in names if n.endswith((".py", ".csv", ".txt")) and not n.startswith(_OUTPUT)]
+    return joblib.hash([(name, (package / name).read_bytes()) for name in used])
 
 
 # Taken on import, so that it describes the code that runs even if the files change later.
@@ -49,8 +42,8 @@ class Cells:
     Parameters
     ----------
     folder : path-like, optional
-        Where finished cells are kept. A cell is reused only for the same function, settings,
-        version and source of fastpgm. Without a folder nothing is kept.
+        Where finished cells are kept. A cell is reused only for the same settings, source of
+        fastpgm and function, with its helpers and constants. Without a folder nothing is kept.
     n_jobs : int, optional
         How many cells run at once; all cores by default.
 
@@ -82,7 +75,7 @@ class Cells:
         ----------
         function : callable
             A module-level function that returns a list of rows, each a dict. Its result must
-            depend on its arguments alone.
+            not depend on files or on chance.
         settings : list of dict
             The keyword arguments of each call: numbers, strings, and lists or dicts of them.
         label : str
@@ -96,38 +89,32 @@ class Cells:
         DataFrame
             The rows, in the order of `settings`.
         """
-        keys = [self._key(function, arguments) for arguments in settings]
-        if self.folder is not None:
-            if "<" in function.__qualname__:  # two of these can share a name
-                raise ValueError(f"only a module-level function's cells can be kept: {function}")
-            self.folder.mkdir(parents=True, exist_ok=True)
-        texts = {key: text for key in keys if (text := self._read(key)) is not None}
+        if self.folder and "<" in function.__qualname__:
+            raise ValueError(f"only a module-level function's cells can be kept: {function}")
+        # joblib.Memory would run the function where the store is, and sees only its own text.
+        # So it is handed finished cells, under keys that also cover all that the function uses.
+        code = self.folder and fingerprint(function)
+        keys = [f"{code}-{fingerprint(sorted(each.items()))}" for each in settings]
+        texts: dict[str, str] = {}
+
+        @joblib.Memory(self.folder and self.folder / _SOURCE, verbose=0).cache
+        def cell(key: str) -> tuple[str, str]:
+            return texts[key], joblib.hash(key + texts[key])  # a damaged pickle may still load
+
+        for key in keys:
+            try:
+                text, check = cell(key)
+                texts |= {key: text} if check == joblib.hash(key + text) else {}
+            except UnicodeError:  # joblib's own notes are damaged
+                cell.clear(warn=False)
+            except (KeyError, TypeError, ValueError):  # the cell is absent or damaged
+                continue
         todo = {key: each for key, each in zip(keys, settings, strict=True) if key not in texts}
         tasks = [(function, arguments, _SOURCE) for arguments in todo.values()]
         waiting = list(todo)
         with progress(label, len(texts) + len(tasks), delay=0.2, done=len(texts)) as bar:
             for index, text in parallel_unordered(_compute, tasks, self.n_jobs, serial=serial):
-                self._write(waiting[index], text)
                 texts[waiting[index]] = text
+                cell.call(waiting[index])
                 bar.update()
         return pd.DataFrame([row for key in keys for row in from_json(json.loads(texts[key]))])
-
-    @staticmethod
-    def _key(function: Callable[..., Table], settings: Mapping[str, Any]) -> str:
-        name = f"{function.__module__}.{function.__qualname__}"
-        return _digest(json.dumps([name, to_json(sorted(settings.items())), __version__, _SOURCE]))
-
-    def _read(self, key: str) -> str | None:
-        """Return a kept cell, or None if it is absent or damaged."""
-        if self.folder is None:
-            return None
-        try:
-            check, _, text = (self.folder / key).read_text("ascii").partition("\n")
-        except (OSError, UnicodeError):
-            return None
-        return text if check == _digest(key + text) else None
-
-    def _write(self, key: str, text: str) -> None:
-        if self.folder is not None:
-            with replacing(self.folder / key) as scratch:
-                scratch.write_text(f"{_digest(key + text)}\n{text}", "ascii")

@@ -14,11 +14,8 @@ from fastpgm.ensemble.mixture import Mixture
 
 _PRIOR_SHARES = (0.005, 0.02, 0.06, 0.15, 0.4, 1.0)  # dCSN's alpha, as a share of the rows
 _SPLIT_SIZES = (10_000, 3000, 1000, 300)
-_SMOOTHINGS: list[dict[str, Any]] = [
-    {"alpha": 0.1},
-    {"alpha": 1.0},
-    {"alpha": 1.0, "shrinkage": 20.0},
-]  # of the others
+# The smoothing of the other methods.
+_SMOOTHINGS: list[dict] = [{"alpha": 0.1}, {"alpha": 1.0}, {"alpha": 1.0, "shrinkage": 20.0}]
 _COMPONENTS = (3, 10, 30, 60)
 _NARROW, _WIDE, _VERY_WIDE = 120, 185, 900  # columns
 

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from cell_helpers import draw, draws, traces
@@ -35,21 +39,78 @@ def test_an_interrupted_run_resumes(run, tmp_path):
 
 def test_damaged_cells_are_computed_again(run, tmp_path):
     frame, _ = run(5)
-    cut, changed, swapped, binary, whole = sorted((tmp_path / "kept").iterdir())
-    cut.write_text(cut.read_text()[:-9])
-    changed.write_text(changed.read_text().replace("0.", "1."))
-    swapped.write_text(whole.read_text())
+    cut, changed, swapped, binary, whole = sorted((tmp_path / "kept").rglob("output.pkl"))
+    cut.write_bytes(cut.read_bytes()[:-9])
+    changed.write_bytes(changed.read_bytes().replace(b"0.", b"1."))
+    swapped.write_bytes(whole.read_bytes())
     binary.write_bytes(b"\xff\0")
     again, n_computed = run(5)
     assert n_computed == 4
     pd.testing.assert_frame_equal(again, frame)
+    assert run(5)[1] == 0
 
 
-@pytest.mark.parametrize("name", ["__version__", "_SOURCE"])
-def test_another_version_reuses_nothing(run, monkeypatch, name):
+def test_a_store_with_every_file_damaged_recovers(run, tmp_path):
+    frame, _ = run(2)
+    for path in (tmp_path / "kept").rglob("*.*"):
+        path.write_bytes(b"\xff\0")
+    pd.testing.assert_frame_equal(run(2)[0], frame)
+    assert run(2)[1] == 0
+
+
+def test_another_source_reuses_nothing(run, monkeypatch):
     run(2)
-    monkeypatch.setattr(cells, name, "other")
+    monkeypatch.setattr(cells, "_SOURCE", "other")
     assert run(2)[1] == 2
+
+
+def test_a_worker_with_another_source_is_refused():
+    with pytest.raises(RuntimeError, match="another version"):
+        cells._compute(draw, {}, "other")
+
+
+# Each returns EDIT. They have no file, as in a notebook.
+EDITS = {
+    "body": "def f(): return EDIT",
+    "default": "def f(x=EDIT): return x",
+    "keyword default": "def f(*, x=EDIT): return x",
+    "constant": "C = {'a': [EDIT]}\ndef f(): return [C[k][0] for k in 'a'][0]",
+    "array": "import numpy as np\nC = np.full(5000, EDIT)\ndef f(): return C[2500]",
+    "recursion": "def f(n=2): return f(n - 1) if n else EDIT",
+    "closure": "f = (lambda x: lambda: x)(EDIT)",
+    "partial": "from functools import partial\nf = partial(lambda x: x, EDIT)",
+    "cached": "from functools import cache\n@cache\ndef f(): return EDIT",
+    "method": "class A:\n  @staticmethod\n  def g(): return EDIT\nf = lambda: A().g()",
+    "instance": "class A: pass\na = A()\na.x, a.me = EDIT, a\ndef f(): return a.x",
+    "module": "import types\nm = types.ModuleType('mine')\nm.x = EDIT\ndef f(): return m.x",
+}
+
+
+@pytest.mark.parametrize("kind", EDITS)
+def test_an_edit_is_noticed_and_the_same_code_is_not_run_again(kind, tmp_path):
+    for edit, n_stored in [(1, 1), (2, 2), (1, 2)]:
+        scope = {"__name__": "notebook"}
+        exec(EDITS[kind].replace("EDIT", str(edit)) + "\ndef cell(): return [{'y': f()}]", scope)
+        assert Cells(tmp_path).run(scope["cell"], [{}], "Edits")["y"].item() == edit
+        assert len(list(tmp_path.rglob("output.pkl"))) == n_stored
+
+
+def test_a_script_resumes_in_a_new_process_until_it_is_edited(tmp_path):
+    script = """
+import dataclasses, sys
+from fastpgm.experiments import Cells
+@dataclasses.dataclass
+class Scale:
+    by: int = EDIT
+def cell(x):
+    print("computed")
+    return [{"y": x * Scale().by * ("a" in {"a", "b", "c"})}]
+print(Cells(sys.argv[1]).run(cell, [{"x": 2}], "Script")["y"].item())
+"""
+    for edit, said in [("3", "computed 6"), ("3", "6"), ("4", "computed 8")]:
+        command = [sys.executable, "-c", script.replace("EDIT", edit), tmp_path]
+        root = Path(cells.__file__).parents[2]
+        assert subprocess.check_output(command, text=True, cwd=root).split() == said.split()
 
 
 def test_the_digest_follows_all_that_computes(tmp_path):

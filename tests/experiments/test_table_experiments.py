@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fastpgm.results.tables import RESULTS
 
 from fastpgm import CutsetEnsemble, datasets, experiments
 from fastpgm.cli import main
 from fastpgm.experiments import default_models, slides
-from fastpgm.results.tables import RESULTS
 
 SMALL = {"datasets": ["nltcs"], "max_rows": 600}
 
