@@ -13,7 +13,6 @@ import joblib
 
 from fastpgm.cli.common import add_jobs, add_out, make_folder, save_picture, tell
 from fastpgm.persistence.files import replacing
-from fastpgm.results.entry import Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,15 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def all_results() -> list[Result]:
-    """Return every figure and table."""
-    from fastpgm.results import rankings, tables  # these import Matplotlib
-
-    return [*rankings.RESULTS, *tables.RESULTS]
-
-
-def _choose(patterns: list[str]) -> list[Result]:
-    results = {result.name: result for result in all_results()}
+def _choose(patterns: list[str], results: list[str]) -> list[str]:
     chosen = []
     for pattern in patterns or ["*"]:
         if not (names := fnmatch.filter(results, pattern.lower())):
@@ -45,7 +36,7 @@ def _choose(patterns: list[str]) -> list[Result]:
             tell(f"error: there is no result {pattern!r}; {hint}--list names them all")
             raise SystemExit(2)
         chosen += names
-    return [results[name] for name in dict.fromkeys(chosen)]
+    return list(dict.fromkeys(chosen))
 
 
 @contextmanager
@@ -65,46 +56,48 @@ def _cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def _make(result: Result, folder: Path, quick: bool, n_jobs: int | None) -> None:
+def _make(name: str, folder: Path, quick: bool, n_jobs: int | None) -> None:
     from fastpgm.experiments import Cells
+    from fastpgm.results.catalogue import ENTRIES, TITLES
 
-    start = time.perf_counter()
-    sizes = {**result.full, **(result.quick if quick else {})}
+    start, result = time.perf_counter(), ENTRIES[name]
+    sizes = result.quick if quick else {}
     frame = result.run(cells=Cells(folder / ".cells", n_jobs), **sizes)
-    with replacing(folder / f"{result.name}.csv") as scratch:
+    with replacing(folder / f"{name}.csv") as scratch:
         frame.to_csv(scratch, index=False, lineterminator="\n")
-    title = result.description + (" (quick run)" if quick and result.quick else "")
-    save_picture(result.draw(frame), folder / f"{result.name}.png", title)
-    print(f"  wrote {folder / result.name}.png and .csv in {time.perf_counter() - start:.1f} s")
+    title = TITLES[name] + (" (quick run)" if quick and result.quick else "")
+    save_picture(result.draw(frame), folder / f"{name}.png", title)
+    print(f"  wrote {folder / name}.png and .csv in {time.perf_counter() - start:.1f} s")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Write the papers' figures and tables, each as a PNG and a CSV."""
     from fastpgm.datasets import DataUnavailableError
+    from fastpgm.results.catalogue import TITLES  # imports Matplotlib
 
-    results = _choose(arguments.names)
+    results = _choose(arguments.names, list(TITLES))
     if arguments.list:
-        width = max(len(result.name) for result in results)
-        print("\n".join(f"{result.name:{width}}  {result.description}" for result in results))
+        width = max(map(len, results))
+        print("\n".join(f"{name:{width}}  {TITLES[name]}" for name in results))
         return 0
     folder = make_folder(arguments.out)
     skipped, failed = {}, []
     with _cluster(arguments.scheduler):
-        for number, result in enumerate(results, 1):
-            print(f"[{number}/{len(results)}] {result.name}: {result.description}")
+        for number, name in enumerate(results, 1):
+            print(f"[{number}/{len(results)}] {name}: {TITLES[name]}")
             try:
-                _make(result, folder, arguments.quick, arguments.jobs)
+                _make(name, folder, arguments.quick, arguments.jobs)
             except DataUnavailableError as error:
                 print("  skipped: its data is not available")
-                skipped[result.name] = error
+                skipped[name] = error
             except KeyboardInterrupt:
                 tell(f"finished work is kept in {folder / '.cells'}; the same command resumes")
                 raise
             except OSError:  # a full disk or a lost cluster would fail the others too
                 raise
             except Exception:
-                tell(f"{result.name} failed:\n{traceback.format_exc()}")
-                failed.append(result.name)
+                tell(f"{name} failed:\n{traceback.format_exc()}")
+                failed.append(name)
     if skipped:
         tell(f"skipped for lack of data: {', '.join(skipped)}\n{next(iter(skipped.values()))}")
     if failed:

@@ -4,7 +4,7 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +13,9 @@ from cell_helpers import draws, traces
 
 import fastpgm
 from fastpgm import datasets, plotting
-from fastpgm.cli import main, reproduce
-from fastpgm.results.entry import Result
+from fastpgm.cli import main
+from fastpgm.results import catalogue
+from fastpgm.results.catalogue import Entry
 
 PNG = b"\x89PNG"
 
@@ -33,23 +34,23 @@ def no_data(monkeypatch, tmp_path):
 @pytest.fixture
 def results(monkeypatch, tmp_path, no_data):
     """Small stand-ins for the papers' results."""
-    small = Result(
-        "draws",
-        "Some draws",
-        draws,
-        lambda frame: plotting.plot_curves(frame, "seed", "value"),
-        full={"n": 5, "folder": str(tmp_path)},
-        quick={"n": 2},
-    )
-    results = [Result("real", "Needs data", lambda cells: datasets.load_meath(), print), small]
-    monkeypatch.setattr(reproduce, "all_results", lambda: results)
-    return results
+    entries = {
+        "real": Entry(lambda cells: datasets.load_meath(), print),
+        "draws": Entry(
+            partial(draws, n=5, folder=str(tmp_path)),
+            lambda frame: plotting.plot_curves(frame, "seed", "value"),
+            {"n": 2},
+        ),
+    }
+    monkeypatch.setattr(catalogue, "ENTRIES", entries)
+    monkeypatch.setattr(catalogue, "TITLES", {"real": "Needs data", "draws": "Some draws"})
+    return entries
 
 
 def test_list_names_every_result(capsys):
     assert main(["reproduce", "--list"]) == 0
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
-    assert len(names) == len(set(names)) == len(reproduce.all_results())
+    assert names == list(catalogue.ENTRIES)
     assert not Path("results").exists()
 
 
@@ -63,7 +64,7 @@ def test_missing_data_loses_no_other_result(results, capsys):
 
 
 def test_a_failure_loses_no_other_result(results, capsys):
-    results[0] = replace(results[0], run=lambda cells: 1 / 0)
+    results["real"] = Entry(lambda cells: 1 / 0, print)
     assert main(["reproduce", "--quick"]) == 1
     assert "failed: real" in capsys.readouterr().err
     assert Path("results/draws.png").exists()
@@ -87,7 +88,7 @@ def test_ctrl_c_ends_a_real_run_cleanly():
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and not any(Path("results/.cells").glob("[!.]*")):
+        while process.poll() is None and not any(Path("results/.cells").rglob("output.pkl")):
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=120)[1]
@@ -134,6 +135,16 @@ def test_errors_take_one_line(command, message, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("fastpgm: error: ")
     assert message in line
+
+
+@pytest.mark.parametrize("cell", ["count=3", "count=False"])
+def test_only_advised_arguments_become_flags(cell, capsys):
+    Path("sheet=1.csv").write_text(f"a,b,c,Voters\n1,2,3,4\n2,1,3,{cell}\n")
+    message = "sheet=1.csv: line 3, column 'Voters': {!r} is not a whole number of voters; pass {} "
+    with pytest.raises(ValueError, match=message.format(cell, "count=False")):
+        fastpgm.read_rankings("sheet=1.csv", count="Voters")
+    assert main(["groups", "sheet=1.csv", "--count", "Voters"]) == 1
+    assert message.format(cell, "--no-count") in capsys.readouterr().err
 
 
 def test_demo_without_data(no_data, capsys):

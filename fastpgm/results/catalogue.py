@@ -1,0 +1,146 @@
+"""The figures and tables: each pairs an experiment with a plot."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from fastpgm import experiments as ex
+from fastpgm import plotting
+
+TITLES = {
+    "figure-3a": "Figure 3(a): recovering a 4-thin chain of 16 items",
+    "figure-3b": "Figure 3(b): samples needed for 90% success",
+    "figure-3c": "Figure 3(c): log-likelihood of 200 simulated test rankings",
+    "figure-3d": "Figure 3(d): anchors on balanced trees of 16 items, k unknown",
+    "figure-4a": "Figure 4(a): features of the Meath tree that subsamples recover",
+    "figure-4b": "Figure 4(b): log-likelihood of 200 held-out Meath ballots",
+    "figure-5": "Figure 5: the hierarchy of the APA election",
+    "figure-6": "Figure 6: the hierarchy of the Meath election",
+    "refinement": "Recovering the full tree of Figure 3(a), with and without refinement",
+    "meath-blocs": "The refined hierarchy of all Meath ballots, with each group's support",
+    "held-out-ballots": "Riffle models against a sequential choice model, on held-out ballots",
+    "network-growth": "A small cutset network growing split by split",
+    "slides-table": "The slides' table: 18 data sets by 8 methods, ours beside theirs",
+    "slides-comparison": "Ours against the slides' table, in per cent (from the same cells)",
+    "bagging-curve": "Test log-likelihood against the number of bagged members",
+    "default-network": "CutsetNetwork() against ChowLiuTree() on the 20 benchmarks",
+    "cutset-ensemble": "CutsetEnsemble() against the slides' best and the best published",
+}
+
+
+class Entry(NamedTuple):
+    """How a figure or table is made."""
+
+    run: Callable[..., pd.DataFrame]  # takes `cells`
+    draw: Callable[[pd.DataFrame], Any]  # returns an Axes or a Figure
+    quick: Mapping[str, Any] = {}  # the arguments of a quick run
+
+
+def _curves(frame: pd.DataFrame) -> Any:
+    by, x, y = frame.columns[:3]
+    return plotting.plot_curves(frame, x, y, by=by, interval=("low", "high"), logx=True)
+
+
+def _needed(frame: pd.DataFrame) -> Any:
+    return plotting.plot_curves(frame, "items", "samples_needed", by="measure", logy=True)
+
+
+def _election(title: str, frame: pd.DataFrame) -> Any:
+    times = [
+        f"{search} {1000 * ours:.1f} ms" + (f" (the paper: {theirs:.1f} s)" if theirs > 0 else "")
+        for search, ours, theirs in frame[["search", "seconds", "published_seconds"]].to_numpy()
+    ]
+    ax = plotting.plot_hierarchy(frame.attrs["hierarchy"])
+    ax.set_title(f"{title}\n{', '.join(times)}")
+    return ax
+
+
+def _blocs(frame: pd.DataFrame) -> Any:
+    return plotting.plot_hierarchy(frame.attrs["hierarchy"], support=frame.attrs["support"])
+
+
+def _held_out(frame: pd.DataFrame) -> Any:
+    close = frame[~frame["model"].isin(["uniform", "Plackett-Luce", "choice model"])]
+    ax = plotting.plot_dots(close, "gain", "data", by="model", baseline=0)
+    ax.set_xlabel("nats per test ballot above the choice model")
+    return ax
+
+
+def _by_method(frame: pd.DataFrame, values: str) -> pd.DataFrame:
+    names = frame["dataset"] + frame["comparable"].map({True: "", False: " *"})
+    return frame.assign(dataset=names).pivot_table(values, "dataset", "method", sort=False)
+
+
+def _table(frame: pd.DataFrame) -> Any:
+    ours, slides = (_by_method(frame, side).map("{:.2f}".format) for side in ("ours", "slides"))
+    ax = plotting.plot_table(ours + " (" + slides + ")")
+    ax.set_title("Mean test log-likelihood: ours (the slides'). * The slides' row looks scrambled")
+    return ax
+
+
+def _comparison(frame: pd.DataFrame) -> Any:
+    gains = _by_method(frame, "gain")
+    ax = plotting.plot_heatmap(gains, label="ours better than the slides', %", center=0, fmt="z.1f")
+    ax.set(title="Ours against the slides' table", ylabel="* the slides' row looks scrambled")
+    return ax
+
+
+def _bagging(frame: pd.DataFrame) -> Any:
+    sets = frame.groupby("dataset", sort=False)
+    size = (4 * len(sets), 3.6)
+    figure, axes = plt.subplots(1, len(sets), figsize=size, layout="constrained", squeeze=False)
+    for ax, (name, part) in zip(axes[0], sets, strict=True):
+        plotting.plot_curves(part, "members", "log_likelihood", by="method", ax=ax)
+        ax.set(title=name, ylabel="mean test log-likelihood")
+    return figure
+
+
+def _growth(frame: pd.DataFrame) -> Any:
+    titles = [f"log-likelihood {score:.2f}" for score in frame["log_likelihood"]]
+    return plotting.plot_growth(frame.attrs["networks"], titles=titles)
+
+
+def _gains(gains: pd.DataFrame, label: str = "ChowLiuTree()", by: str | None = None) -> Any:
+    ax = plotting.plot_dots(gains.dropna(subset="gain"), "gain", "dataset", by=by, baseline=0)
+    ax.set_xlabel(f"mean test log-likelihood, % better than {label}")
+    return ax
+
+
+def _ensemble(frame: pd.DataFrame) -> Any:
+    rivals = {"published_best": "best published", "slides_best": "best of the slides"}
+    gains = [
+        frame.assign(rival=name, gain=100 * (1 - frame["ours"] / frame[column]))
+        for column, name in rivals.items()
+    ]
+    return _gains(pd.concat(gains), "the other result", by="rival")
+
+
+_TRIALS = {"sizes": (10, 100, 1000, 10_000), "n_trials": 6}
+_SUBSAMPLES = {"sizes": (50, 243, 2000), "n_trials": 10}
+_FEW_BALLOTS = {"max_ballots": 300, "n_mixtures": 1}
+_SMALL = {"datasets": ["nltcs", "plants"], "max_rows": 1500}
+_APA = partial(_election, "Figure 5: the APA election")
+_MEATH = partial(_election, "Figure 6: the Meath election")
+
+ENTRIES = {
+    "figure-3a": Entry(ex.structure_recovery, _curves, _TRIALS),
+    "figure-3b": Entry(ex.samples_needed, _needed, _TRIALS | {"item_counts": (6, 10, 16)}),
+    "figure-3c": Entry(ex.simulated_likelihoods, _curves, _TRIALS),
+    "figure-3d": Entry(partial(ex.structure_recovery, k=None), _curves, _TRIALS),
+    "figure-4a": Entry(ex.meath_stability, _curves, _SUBSAMPLES),
+    "figure-4b": Entry(ex.meath_likelihoods, _curves, _SUBSAMPLES),
+    "figure-5": Entry(partial(ex.election_tree, "apa"), _APA),
+    "figure-6": Entry(partial(ex.election_tree, "meath"), _MEATH),
+    "refinement": Entry(ex.refinement_gain, _curves, _TRIALS | {"max_refined": 1000}),
+    "meath-blocs": Entry(ex.meath_blocs, _blocs, {"n_resamples": 2}),
+    "held-out-ballots": Entry(ex.held_out_ballots, _held_out, _FEW_BALLOTS),
+    "network-growth": Entry(ex.network_growth, _growth),
+    "slides-table": Entry(ex.slides_table, _table, _SMALL | {"n_estimators": 3}),
+    "slides-comparison": Entry(ex.slides_table, _comparison, _SMALL | {"n_estimators": 3}),
+    "bagging-curve": Entry(ex.bagging_curve, _bagging, _SMALL | {"n_estimators": 5}),
+    "default-network": Entry(ex.default_network, _gains, _SMALL),
+    "cutset-ensemble": Entry(ex.ensemble_accuracy, _ensemble, _SMALL | {"effort": 0.2}),
+}
