@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,8 @@ class Cells:
     """
 
     def __init__(self, folder: str | PathLike[str] | None = None, n_jobs: int | None = None):
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}")
         self.folder = None if folder is None else Path(folder).expanduser()
         self.n_jobs = n_jobs
 
@@ -77,7 +80,8 @@ class Cells:
             A module-level function that returns a list of rows, each a dict. Its result must
             not depend on files or on chance.
         settings : list of dict
-            The keyword arguments of each call: numbers, strings, and lists or dicts of them.
+            The keyword arguments of each call: numbers, strings, arrays or ballots, and lists or
+            dicts of them. Cells are told apart by their content.
         label : str
             Names the progress bar.
         serial : bool, default False

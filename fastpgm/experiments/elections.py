@@ -11,19 +11,28 @@ import pandas as pd
 from scipy.special import gammaln
 
 from fastpgm import datasets
-from fastpgm.core.checks import check_choice, check_number
+from fastpgm.core.checks import MAX_FITS, check_choice, check_number
 from fastpgm.core.errors import DataWarning
 from fastpgm.core.model import Model
 from fastpgm.ensemble.riffle import RiffleEnsemble
 from fastpgm.experiments.cells import Cells, Table
-from fastpgm.experiments.riffle_choices import CONTEXTS, choice_model_score
-from fastpgm.experiments.riffle_summaries import PAPER, agreement, mean_likelihoods, success_rates
+from fastpgm.experiments.riffle_choices import CONTEXTS, MAX_CHOICE_ITEMS, choice_model_score
+from fastpgm.experiments.riffle_summaries import (
+    PAPER,
+    agreement,
+    check_counts,
+    mean_likelihoods,
+    seeded,
+    success_rates,
+)
 from fastpgm.rankings.data import Rankings
+from fastpgm.rankings.encoding import check_rankings
 from fastpgm.rankings.hierarchy import Hierarchy
 from fastpgm.rankings.plackett_luce import PlackettLuce
 from fastpgm.rankings.riffle import RiffleModel
 
 SIZES = (50, 85, 144, 243, 412, 698, 1180, 2000)  # those of the paper's Figure 4(b)
+_FEWEST = 10  # of a user's ballots, so that a fifth of them is more than one
 
 # The paper's Figures 5 and 6 in its numbering of candidates, and its seconds for Meath.
 _PUBLISHED = {
@@ -80,6 +89,7 @@ def election_tree(
         and the `hierarchy` as text. ``attrs["hierarchy"]`` is the one found by anchors.
     """
     check_choice("name", name, list(_PUBLISHED))
+    check_number("repeats", repeats, 0, MAX_FITS, whole=True)
     items = _ballots(name, True).items
     settings = [{"name": name, "search": s, "repeats": repeats} for s in ("exhaustive", "anchors")]
     frame = (cells or Cells()).run(_timed_search, settings, "Searching", serial=True)
@@ -93,42 +103,100 @@ def election_tree(
     return frame
 
 
-def _subsample_trial(sizes: list[int], n_test: int, seed: int) -> Table:
-    ballots = _ballots("meath", True)
+def _numbered(ballots: Rankings) -> Rankings:
+    """Return a user's ballots without labels or report, on which no result depends."""
+    codes = check_rankings(ballots)._codes
+    if codes.shape[1] < 2:
+        raise ValueError("ballots must have two items or more")
+    return Rankings._from_codes(codes, range(codes.shape[1]))
+
+
+def _subsample_trial(
+    own: Rankings | None, truth: Any, sizes: list[int], n_test: int, seed: int
+) -> Table:
+    ballots = _ballots("meath", True) if own is None else own
     ballots = ballots[np.random.default_rng(seed).permutation(len(ballots))]
-    published = Hierarchy(_named(_PUBLISHED["meath"], ballots.items))
-    parties = {frozenset(party) for party in _named(_PARTIES, ballots.items)}
     rows = []
     for size in sizes:
         for name, k in [("hierarchy", None), ("1-chain", 1)]:
             model = RiffleModel(k=k, **PAPER).fit(ballots[:size])
             score = model.score(ballots[-n_test:]) * n_test
-            found = agreement(model.hierarchy_, published)
-            found["major party leaves"] = parties <= set(model.hierarchy_.leaves())
+            found = agreement(model.hierarchy_, Hierarchy(truth))
+            if own is None:
+                parties = {frozenset(party) for party in _named(_PARTIES, ballots.items)}
+                found["major party leaves"] = parties <= set(model.hierarchy_.leaves())
             rows.append({"model": name, "samples": size, "log_likelihood": score} | found)
     return rows
 
 
+def _complete(ballots: Rankings) -> Rankings:
+    """Return those of a user's ballots that the paper's method can use."""
+    complete = _numbered(ballots).complete()
+    counted = f"{len(complete):,} of the {len(ballots):,} ballots rank every item"
+    if len(complete) < _FEWEST:
+        raise ValueError(
+            f"{counted}, and this experiment needs {_FEWEST} that do; held_out_ballots and "
+            "RiffleModel.bootstrap_support take truncated ballots"
+        )
+    if len(complete) < len(ballots):
+        warnings.warn(f"{counted}; the others are left out", DataWarning, stacklevel=4)
+    return complete
+
+
 def _subsamples(
-    sizes: Sequence[int], n_trials: int, n_test: int, seed: int, cells: Cells | None
+    ballots: Rankings | None,
+    sizes: Sequence[int] | None,
+    n_trials: int,
+    n_test: int | None,
+    seed: int,
+    cells: Cells | None,
+    scored: bool = True,
 ) -> pd.DataFrame:
-    most = len(_ballots("meath", True)) - n_test
-    check_number("the largest size", max(sizes), 1, most, whole=True)
-    trials = [{"sizes": list(sizes), "n_test": n_test, "seed": seed + t} for t in range(n_trials)]
-    return (cells or Cells()).run(_subsample_trial, trials, "Subsampling Meath")
+    own = None if ballots is None else _complete(ballots)
+    complete = _ballots("meath", True) if own is None else own
+    n = len(complete)
+    n_test = min(200, n // 5) if n_test is None else n_test
+    check_number(f"n_test, of {n:,} complete ballots,", n_test, 1, n - 1, whole=True)
+    if sizes is None:
+        most = min(n - n_test, 2000 if own is None else 20_000)
+        spaced = np.geomspace(np.clip(most // 10, 1, 50), most, 8).round().astype(int)
+        sizes = SIZES if own is None and most == 2000 else np.unique(spaced).tolist()
+    sizes, n_held = check_counts("sizes", sizes), n_test if scored else 0
+    if max(sizes) > n - n_held:
+        held = f", of which n_test={n_held} are held out" if n_held else ""
+        raise ValueError(
+            f"the largest size must be at most {n - n_held}, as {n:,} ballots are complete{held}; "
+            f"got {max(sizes)}"
+        )
+    if own is None:
+        truth = _named(_PUBLISHED["meath"], complete.items)
+    else:
+        truth = RiffleModel(**PAPER).fit(own).hierarchy_.to_nested()
+    settings = {"own": own, "truth": truth, "sizes": sizes, "n_test": n_test}
+    trials = seeded(settings, n_trials, seed)
+    return (cells or Cells()).run(_subsample_trial, trials, "Subsampling")
 
 
 def meath_stability(
-    sizes: Sequence[int] = SIZES, n_trials: int = 100, *, seed: int = 0, cells: Cells | None = None
+    sizes: Sequence[int] | None = None,
+    n_trials: int = 100,
+    *,
+    ballots: Rankings | None = None,
+    seed: int = 0,
+    cells: Cells | None = None,
 ) -> pd.DataFrame:
     """Measure which features of the Meath tree survive in subsamples: Figure 4(a).
 
     Parameters
     ----------
-    sizes : list of int
-        How many of the complete ballots to draw, without replacement.
+    sizes : list of int, optional
+        How many of the complete ballots to draw, without replacement. By default the paper's, or
+        with `ballots` up to eight sizes that grow evenly on a log scale, to at most 20,000.
     n_trials : int
         How many subsamples of each size.
+    ballots : Rankings, optional
+        Your own, in place of Meath's. The complete ones are used, and each subsample is compared
+        with the hierarchy that the paper's method learns from them all.
     seed : int
     cells : Cells, optional
 
@@ -137,17 +205,20 @@ def meath_stability(
     DataFrame
         By `measure` and `samples`, the `success_rate` and its 95% interval from `low` to `high`.
     """
-    rows = _subsamples(sizes, n_trials, 200, seed, cells).query("model == 'hierarchy'")
-    found = rows.drop(columns=["model", "log_likelihood"])
+    if ballots is not None and len(check_rankings(ballots).items) < 4:
+        raise ValueError("ballots must have four items or more: fewer always form one group")
+    rows = _subsamples(ballots, sizes, n_trials, None, seed, cells, scored=False)
+    found = rows.query("model == 'hierarchy'").drop(columns=["model", "log_likelihood"])
     found = found.melt("samples", var_name="measure", value_name="success")
     return success_rates(found, ["measure", "samples"])
 
 
 def meath_likelihoods(
-    sizes: Sequence[int] = SIZES,
+    sizes: Sequence[int] | None = None,
     n_trials: int = 100,
     *,
-    n_test: int = 200,
+    ballots: Rankings | None = None,
+    n_test: int | None = None,
     seed: int = 0,
     cells: Cells | None = None,
 ) -> pd.DataFrame:
@@ -155,17 +226,18 @@ def meath_likelihoods(
 
     Parameters
     ----------
-    sizes, n_trials, seed, cells
+    sizes, n_trials, ballots, seed, cells
         As in `meath_stability`.
-    n_test : int
-        How many other complete ballots the log-likelihood is summed over.
+    n_test : int, optional
+        How many other complete ballots the log-likelihood is summed over: by default 200, or a
+        fifth of them if that is fewer.
 
     Returns
     -------
     DataFrame
         By `model` and `samples`, the mean `log_likelihood` and its 95% interval.
     """
-    return mean_likelihoods(_subsamples(sizes, n_trials, n_test, seed, cells))
+    return mean_likelihoods(_subsamples(ballots, sizes, n_trials, n_test, seed, cells))
 
 
 def _models(n_mixtures: int) -> dict[str, Model]:
@@ -177,8 +249,10 @@ def _models(n_mixtures: int) -> dict[str, Model]:
     }
 
 
-def _held_out_cell(data: str, model: str, max_ballots: int | None, n_mixtures: int) -> Table:
-    ballots = _ballots(*_ROWS[data])
+def _held_out_cell(
+    data: str, own: Rankings | None, model: str, max_ballots: int | None, n_mixtures: int
+) -> Table:
+    ballots = _ballots(*_ROWS[data]) if own is None else own
     is_test = np.arange(len(ballots)) % 5 == 0
     train, test, n = ballots[~is_test], ballots[is_test], len(ballots.items)
     if max_ballots is not None:
@@ -196,8 +270,30 @@ def _held_out_cell(data: str, model: str, max_ballots: int | None, n_mixtures: i
     return [{"data": data, "model": model, "log_likelihood": score, "seconds": seconds}]
 
 
+def _scorable(ballots: Rankings) -> Rankings:
+    """Return a user's ballots, if every model can be fitted to them."""
+    own = _numbered(ballots)
+    if len(own) < _FEWEST:
+        raise ValueError(f"holding out needs {_FEWEST} ballots or more; got {len(own)}")
+    if len(own.items) > MAX_CHOICE_ITEMS:
+        raise ValueError(
+            f"the ballots have {len(own.items)} items, and the choice model that the others are "
+            f"measured against takes at most {MAX_CHOICE_ITEMS}"
+        )
+    if ballots.unranked == "unknown" and len(own.complete()) < len(own):
+        raise ValueError(
+            "riffle and choice models cannot use rankings of subsets (unranked='unknown'); "
+            "pass ballots.complete()"
+        )
+    return own
+
+
 def held_out_ballots(
-    max_ballots: int | None = None, *, n_mixtures: int = 6, cells: Cells | None = None
+    max_ballots: int | None = None,
+    *,
+    ballots: Rankings | None = None,
+    n_mixtures: int = 6,
+    cells: Cells | None = None,
 ) -> pd.DataFrame:
     """Score every ranking model on every fifth ballot of the Irish elections, from the first.
 
@@ -208,6 +304,8 @@ def held_out_ballots(
     ----------
     max_ballots : int, optional
         Train on at most this many of the other ballots, evenly spaced.
+    ballots : Rankings, optional
+        Your own, in place of the Irish ones: of up to 31 items, complete or truncated.
     n_mixtures : int
         The size of the `RiffleEnsemble`.
     cells : Cells, optional
@@ -218,9 +316,13 @@ def held_out_ballots(
         By `data` and `model`: the mean `log_likelihood`, its `gain` over the choice model, and the
         `seconds` to fit and score.
     """
+    check_number("max_ballots", max_ballots, 1, whole=True, also=[None])
+    check_number("n_mixtures", n_mixtures, 1, MAX_FITS, whole=True)
+    own = None if ballots is None else _scorable(ballots)
+    shared = {"own": own, "max_ballots": max_ballots, "n_mixtures": n_mixtures}
     settings = [
-        {"data": data, "model": model, "max_ballots": max_ballots, "n_mixtures": n_mixtures}
-        for data in _ROWS
+        {"data": data, "model": model, **shared}
+        for data in (_ROWS if own is None else ["your ballots"])
         for model in ["uniform", "choice model", *_models(n_mixtures)]
     ]
     frame = (cells or Cells()).run(_held_out_cell, settings, "Held-out ballots", serial=True)
@@ -241,6 +343,7 @@ def meath_blocs(n_resamples: int = 100, *, cells: Cells | None = None) -> pd.Dat
     DataFrame
         Each `group` as text, and its `support`. `attrs` holds the `hierarchy` and the `support`.
     """
+    check_number("n_resamples", n_resamples, 1, MAX_FITS, whole=True)
     settings = [{"n_resamples": n_resamples}]
     nested, support = (cells or Cells()).run(_blocs_cell, settings, "Blocs", serial=True).iloc[0]
     items = _ballots("meath", False).items

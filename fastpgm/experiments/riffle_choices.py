@@ -13,6 +13,7 @@ from fastpgm.core.parallel import checkpoint
 from fastpgm.rankings.data import Rankings
 
 CONTEXTS = ("ranked set", "previous item")
+MAX_CHOICE_ITEMS = 31  # a situation is two sets of items, in the bits of one int64
 _RIDGE = 0.1
 
 
@@ -36,7 +37,7 @@ def _log_chances(features: np.ndarray, ranked: np.ndarray, theta: np.ndarray) ->
 
 
 def choice_model_score(train: Rankings, test: Rankings, context: str) -> float:
-    """Fit a model of up to 31 items, and return its mean log-likelihood per test ballot."""
+    """Fit a model, and return its mean log-likelihood per test ballot."""
     features, ranked, counts = _choices(train, context)
     totals = counts.sum(axis=1, keepdims=True)
     scale = np.sqrt(features.T @ counts + 1).ravel()  # evens out the curvature

@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastpgm.core.checks import check_number
 from fastpgm.experiments.cells import Cells, Table
-from fastpgm.experiments.riffle_summaries import PAPER, agreement, mean_likelihoods, success_rates
+from fastpgm.experiments.riffle_summaries import (
+    PAPER,
+    agreement,
+    check_counts,
+    mean_likelihoods,
+    seeded,
+    success_rates,
+)
+from fastpgm.rankings.data import MAX_BALLOTS
 from fastpgm.rankings.riffle import RiffleModel
 from fastpgm.rankings.simulate import simulate_rankings
-from fastpgm.rankings.tree import chain
+from fastpgm.rankings.tree import MAX_RIFFLE_ITEMS, chain
 
 SIZES = tuple(int(size) for size in np.logspace(1, 5, 17).round())
 _EXACT: dict[str, Any] = PAPER | {"search": "exhaustive"}
@@ -63,8 +72,8 @@ def structure_recovery(
     if method is None:
         method = _EXACT if k else PAPER | {"objective": "balanced"}
     shape = {"n_items": n_items, "k": k, "max_leaf_size": max_leaf_size}
-    settings = {"shape": shape, "sizes": list(sizes), "method": dict(method)}
-    trials = [settings | {"seed": seed + trial} for trial in range(n_trials)]
+    settings = {"shape": shape, "sizes": check_counts("sizes", sizes), "method": dict(method)}
+    trials = seeded(settings, n_trials, seed)
     rows = (cells or Cells()).run(_recovery_trial, trials, f"Recovering {n_items} items")
     return success_rates(rows, ["measure", "samples"])
 
@@ -88,7 +97,7 @@ def samples_needed(
         By `measure` and `items`, the `samples_needed`; NaN if the largest size falls short.
     """
     rows = []
-    for n_items in item_counts:
+    for n_items in check_counts("item_counts", item_counts, MAX_RIFFLE_ITEMS):
         rates = structure_recovery(n_items, **settings).sort_values("samples", ascending=False)
         for measure in ("full tree", "all leaf sets"):
             curve = rates[rates["measure"] == measure]
@@ -165,6 +174,8 @@ def simulated_likelihoods(
     DataFrame
         By `model` and `samples`, the mean `log_likelihood` and its 95% interval.
     """
-    settings = {"n_items": n_items, "k": k, "sizes": list(sizes), "n_test": n_test}
-    trials = [settings | {"seed": seed + trial} for trial in range(n_trials)]
+    check_number("n_test", n_test, 1, MAX_BALLOTS, whole=True)
+    sizes = check_counts("sizes", sizes)
+    settings = {"n_items": n_items, "k": k, "sizes": sizes, "n_test": n_test}
+    trials = seeded(settings, n_trials, seed)
     return mean_likelihoods((cells or Cells()).run(_likelihood_trial, trials, "Likelihoods"))

@@ -1,13 +1,34 @@
 """What the ranking experiments share: the paper's settings, and summaries of repeated trials."""
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 from scipy import stats
 
+from fastpgm.core.checks import MAX_FITS, check_number
+from fastpgm.rankings.data import MAX_BALLOTS
 from fastpgm.rankings.hierarchy import Hierarchy
 
 PAPER: dict[str, Any] = {"objective": "cut", "refine": False, "factor": "table"}
+
+
+def check_counts(name: str, counts: Iterable[int], most: int = MAX_BALLOTS) -> list[int]:
+    """Return the sizes along a curve as a list, refusing any that is not from 1 to `most`."""
+    listed = list(islice(counts, 1001)) if isinstance(counts, Iterable) else []
+    if not 1 <= len(listed) <= 1000:
+        raise ValueError(f"{name} must be a list of 1 to 1000 integers; got {counts!r:.80}")
+    for count in listed:
+        check_number(f"each of {name}", count, 1, most, whole=True)
+    return listed
+
+
+def seeded(settings: dict[str, Any], n_trials: int, seed: int) -> list[dict[str, Any]]:
+    """Return the settings of each trial, which differ in their seed."""
+    check_number("n_trials", n_trials, 1, MAX_FITS, whole=True)
+    check_number("seed", seed, whole=True)
+    return [settings | {"seed": seed + trial} for trial in range(n_trials)]
 
 
 def agreement(learned: Hierarchy, truth: Hierarchy) -> dict[str, bool]:

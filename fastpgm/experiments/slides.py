@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from fastpgm.core.checks import check_choice
+from fastpgm.core.checks import MAX_FITS, check_choice, check_number
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.datasets import load_debd
 from fastpgm.experiments.cells import Cells, Table
@@ -23,6 +23,7 @@ def _slides() -> pd.DataFrame:
 
 def load_splits(dataset: str, max_rows: int | None) -> list[np.ndarray]:
     """Return the training, validation and test rows of a benchmark, or the first few of each."""
+    check_number("max_rows", max_rows, 1, whole=True, also=[None])
     return [split[:max_rows] for split in load_debd(dataset)]
 
 
@@ -81,6 +82,7 @@ def slides_table(
         dataset, method, ours, slides, gain (per cent; above 0 where ours is better), settings,
         seconds, and comparable (False where the columns of the slides' row look scrambled).
     """
+    check_number("n_estimators", n_estimators, 0, MAX_FITS, whole=True)
     slides = _slides()
     datasets = list(slides.index if datasets is None else datasets)
     for dataset in datasets:
@@ -147,6 +149,7 @@ def bagging_curve(
     DataFrame
         dataset, method, members, log_likelihood.
     """
+    check_number("n_estimators", n_estimators, 1, MAX_FITS, whole=True)
     shared = {"n_estimators": n_estimators, "max_rows": max_rows, "seed": random_state}
     settings = [{"dataset": d, "method": m, **shared} for d in datasets for m in METHODS[:3]]
     return (cells or Cells()).run(_curve_cell, settings, "bagging curve")
@@ -172,6 +175,7 @@ def network_growth(
     DataFrame
         or_nodes and (training) log_likelihood of each step. ``attrs["networks"]`` has the models.
     """
+    check_number("n_rows", n_rows, 1, 10_000_000, whole=True)
     rng = np.random.default_rng(random_state)
     x5, x3, x1 = rng.random((3, n_rows)) < [[0.55], [0.3], [0.5]]
     noise = rng.random((2, n_rows)) < 0.05
