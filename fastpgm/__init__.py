@@ -1,10 +1,12 @@
 """Fast tractable probabilistic models of rankings and discrete tables."""
 
 from importlib import import_module as _import_module
-from types import ModuleType as _Module
+from typing import TYPE_CHECKING
+from typing import Any as _Any
 
 from fastpgm._version import __version__
 from fastpgm.core.errors import DataWarning
+from fastpgm.cutset.information import mutual_information
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.ensemble.bagging import Bagging
@@ -17,9 +19,13 @@ from fastpgm.io.tables import read_table
 from fastpgm.persistence.archive import load
 from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.hierarchy import Hierarchy
+from fastpgm.rankings.information import triplet_information
 from fastpgm.rankings.plackett_luce import PlackettLuce
 from fastpgm.rankings.riffle import RiffleModel
 from fastpgm.rankings.simulate import simulate_rankings
+
+if TYPE_CHECKING:
+    from fastpgm.results import reproduce
 
 __all__ = [
     "Bagging",
@@ -36,14 +42,23 @@ __all__ = [
     "Stacking",
     "__version__",
     "load",
+    "mutual_information",
     "read_rankings",
     "read_table",
+    "reproduce",
     "simulate_rankings",
+    "triplet_information",
 ]
 
 
-def __getattr__(name: str) -> _Module:
+def __getattr__(name: str) -> _Any:
     # These load on first use, so that fitting a model never waits for Matplotlib or pooch.
-    if name in ("datasets", "experiments", "plotting"):
+    if name in ("datasets", "experiments", "plotting", "results"):
         return _import_module(f"fastpgm.{name}")
+    if name == "reproduce":
+        return _import_module("fastpgm.results").reproduce
     raise AttributeError(f"module 'fastpgm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})  # so that a notebook completes `reproduce`

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 import fastpgm
-from fastpgm.cli.common import add_out, make_folder, save_picture
+from fastpgm.cli.common import add_out
 from fastpgm.cli.groups import describe
+from fastpgm.results.files import make_folder, save_picture
 
 _ELECTIONS = {"apa": ("The 1980 APA election", 2), "meath": ("The 2002 Meath election", 3)}
 _BENCHMARK = "nltcs"

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fastpgm.cli.common import add_jobs, at_least, check_folder, save_picture
+from fastpgm.cli.common import add_jobs, at_least
 from fastpgm.core.errors import AdviceError
 from fastpgm.io.ballots import LAYOUTS, read_rankings
 from fastpgm.io.policies import POLICIES
 from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.hierarchy import Hierarchy
 from fastpgm.rankings.riffle import RiffleModel
+from fastpgm.results.files import check_folder, save_picture
 
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 

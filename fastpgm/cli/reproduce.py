@@ -1,18 +1,16 @@
 """`fastpgm reproduce`: the papers' figures and tables."""
 
 import argparse
-import difflib
-import fnmatch
 import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import joblib
 
-from fastpgm.cli.common import add_jobs, add_out, make_folder, save_picture, tell
-from fastpgm.persistence.files import replacing
+from fastpgm.cli.common import add_jobs, add_out, tell
+from fastpgm.results import list_results, reproduce
+from fastpgm.results.files import make_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,18 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
     add_jobs(parser)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-
-
-def _choose(patterns: list[str], results: list[str]) -> list[str]:
-    chosen = []
-    for pattern in patterns or ["*"]:
-        if not (names := fnmatch.filter(results, pattern.lower())):
-            close = difflib.get_close_matches(pattern, results)
-            hint = f"did you mean {' or '.join(close)}? " if close else ""
-            tell(f"error: there is no result {pattern!r}; {hint}--list names them all")
-            raise SystemExit(2)
-        chosen += names
-    return list(dict.fromkeys(chosen))
 
 
 @contextmanager
@@ -56,37 +42,28 @@ def _cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def _make(name: str, folder: Path, quick: bool, n_jobs: int | None) -> None:
-    from fastpgm.experiments import Cells
-    from fastpgm.results.catalogue import ENTRIES, TITLES
-
-    start, result = time.perf_counter(), ENTRIES[name]
-    sizes = result.quick if quick else {}
-    frame = result.run(cells=Cells(folder / ".cells", n_jobs), **sizes)
-    with replacing(folder / f"{name}.csv") as scratch:
-        frame.to_csv(scratch, index=False, lineterminator="\n")
-    title = TITLES[name] + (" (quick run)" if quick and result.quick else "")
-    save_picture(result.draw(frame), folder / f"{name}.png", title)
-    print(f"  wrote {folder / name}.png and .csv in {time.perf_counter() - start:.1f} s")
-
-
 def run(arguments: argparse.Namespace) -> int:
     """Write the papers' figures and tables, each as a PNG and a CSV."""
     from fastpgm.datasets import DataUnavailableError
-    from fastpgm.results.catalogue import TITLES  # imports Matplotlib
 
-    results = _choose(arguments.names, list(TITLES))
+    try:
+        titles = list_results(*arguments.names)
+    except ValueError as error:
+        tell(f"error: {error}")
+        raise SystemExit(2) from None
     if arguments.list:
-        width = max(map(len, results))
-        print("\n".join(f"{name:{width}}  {TITLES[name]}" for name in results))
+        width = max(map(len, titles))
+        print("\n".join(f"{name:{width}}  {titles[name]}" for name in titles))
         return 0
     folder = make_folder(arguments.out)
     skipped, failed = {}, []
     with _cluster(arguments.scheduler):
-        for number, name in enumerate(results, 1):
-            print(f"[{number}/{len(results)}] {name}: {TITLES[name]}")
+        for number, name in enumerate(titles, 1):
+            print(f"[{number}/{len(titles)}] {name}: {titles[name]}")
             try:
-                _make(name, folder, arguments.quick, arguments.jobs)
+                start = time.perf_counter()
+                png, _ = reproduce(name, arguments.quick, out=folder, n_jobs=arguments.jobs).files
+                print(f"  wrote {png} and .csv in {time.perf_counter() - start:.1f} s")
             except DataUnavailableError as error:
                 print("  skipped: its data is not available")
                 skipped[name] = error

@@ -1,1 +1,5 @@
-"""The catalogue of figures and tables."""
+"""The papers' figures and tables, as `fastpgm reproduce` makes them."""
+
+from fastpgm.results.making import Result, list_results, reproduce
+
+__all__ = ["Result", "list_results", "reproduce"]

@@ -29,6 +29,11 @@ TITLES = {
     "default-network": "CutsetNetwork() against ChowLiuTree() on the 20 benchmarks",
     "cutset-ensemble": "CutsetEnsemble() against the slides' best and the best published",
 }
+OWN_BALLOTS = {  # those that take a user's ballots, and their titles then
+    "figure-4a": "Features of the hierarchy of all complete ballots that subsamples recover",
+    "figure-4b": "Log-likelihood of held-out complete ballots",
+    "held-out-ballots": TITLES["held-out-ballots"],
+}
 
 
 class Entry(NamedTuple):

@@ -63,6 +63,15 @@ def test_missing_data_loses_no_other_result(results, capsys):
     assert len(pd.read_csv("results/draws.csv")) == len(traces(".")) == 5
 
 
+@pytest.mark.filterwarnings("always")
+def test_a_quick_run_says_that_it_spares_a_full_one(results, capsys):
+    assert main(["reproduce", "draws"]) == main(["reproduce", "draws", "--quick"]) == 0
+    out, err = capsys.readouterr()
+    assert "draws-quick.png" in out
+    assert re.search("note: .*full run", err)
+    assert len(pd.read_csv("results/draws.csv")) == 5
+
+
 def test_a_failure_loses_no_other_result(results, capsys):
     results["real"] = Entry(lambda cells: 1 / 0, print)
     assert main(["reproduce", "--quick"]) == 1
