@@ -49,6 +49,13 @@ _ROWS = {
 }
 
 
+class _Default(int):
+    """A default that yields to small data, unlike the same number given by the caller."""
+
+
+_N_TEST = _Default(200)
+
+
 @cache
 def _ballots(name: str, complete: bool) -> Rankings:
     return _ballots(name, False).complete() if complete else getattr(datasets, f"load_{name}")()
@@ -145,9 +152,9 @@ def _complete(ballots: Rankings) -> Rankings:
 
 def _subsamples(
     ballots: Rankings | None,
-    sizes: Sequence[int] | None,
+    sizes: Sequence[int],
     n_trials: int,
-    n_test: int | None,
+    n_test: int,
     seed: int,
     cells: Cells | None,
     scored: bool = True,
@@ -155,12 +162,12 @@ def _subsamples(
     own = None if ballots is None else _complete(ballots)
     complete = _ballots("meath", True) if own is None else own
     n = len(complete)
-    n_test = min(200, n // 5) if n_test is None else n_test
+    n_test = min(200, n // 5) if n_test is _N_TEST else n_test
     check_number(f"n_test, of {n:,} complete ballots,", n_test, 1, n - 1, whole=True)
-    if sizes is None:
-        most = min(n - n_test, 2000 if own is None else 20_000)
+    if own is not None and sizes is SIZES:
+        most = min(n - n_test, 20_000)
         spaced = np.geomspace(np.clip(most // 10, 1, 50), most, 8).round().astype(int)
-        sizes = SIZES if own is None and most == 2000 else np.unique(spaced).tolist()
+        sizes = np.unique(spaced).tolist()
     sizes, n_held = check_counts("sizes", sizes), n_test if scored else 0
     if max(sizes) > n - n_held:
         held = f", of which n_test={n_held} are held out" if n_held else ""
@@ -178,7 +185,7 @@ def _subsamples(
 
 
 def meath_stability(
-    sizes: Sequence[int] | None = None,
+    sizes: Sequence[int] = SIZES,
     n_trials: int = 100,
     *,
     ballots: Rankings | None = None,
@@ -189,7 +196,7 @@ def meath_stability(
 
     Parameters
     ----------
-    sizes : list of int, optional
+    sizes : list of int
         How many of the complete ballots to draw, without replacement. By default the paper's, or
         with `ballots` up to eight sizes that grow evenly on a log scale, to at most 20,000.
     n_trials : int
@@ -207,18 +214,18 @@ def meath_stability(
     """
     if ballots is not None and len(check_rankings(ballots).items) < 4:
         raise ValueError("ballots must have four items or more: fewer always form one group")
-    rows = _subsamples(ballots, sizes, n_trials, None, seed, cells, scored=False)
+    rows = _subsamples(ballots, sizes, n_trials, _N_TEST, seed, cells, scored=False)
     found = rows.query("model == 'hierarchy'").drop(columns=["model", "log_likelihood"])
     found = found.melt("samples", var_name="measure", value_name="success")
     return success_rates(found, ["measure", "samples"])
 
 
 def meath_likelihoods(
-    sizes: Sequence[int] | None = None,
+    sizes: Sequence[int] = SIZES,
     n_trials: int = 100,
     *,
     ballots: Rankings | None = None,
-    n_test: int | None = None,
+    n_test: int = _N_TEST,
     seed: int = 0,
     cells: Cells | None = None,
 ) -> pd.DataFrame:
@@ -228,7 +235,7 @@ def meath_likelihoods(
     ----------
     sizes, n_trials, ballots, seed, cells
         As in `meath_stability`.
-    n_test : int, optional
+    n_test : int
         How many other complete ballots the log-likelihood is summed over: by default 200, or a
         fifth of them if that is fewer.
 

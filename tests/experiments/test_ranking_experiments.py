@@ -131,7 +131,7 @@ def test_cells_follow_the_content_of_ballots(tmp_path):
         ("meath_stability", {"ballots": Rankings.from_orders([[1, 2, 3]] * 20)}, "four items"),
         ("meath_stability", {"ballots": OWN, "sizes": [1001]}, "at most 1000"),
         ("meath_likelihoods", {"ballots": OWN, "sizes": [900]}, "at most 800.*n_test=200"),
-        ("meath_likelihoods", {"ballots": OWN, "n_test": 1000}, "n_test"),
+        ("meath_likelihoods", {"ballots": OWN[:100], "n_test": 200}, "n_test"),
         ("meath_likelihoods", {"ballots": OWN, "n_trials": 10**12}, "n_trials"),
         ("held_out_ballots", {"ballots": OWN[:9]}, "needs 10"),
         ("held_out_ballots", {"ballots": Rankings.from_orders([range(32)] * 10)}, "at most 31"),
