@@ -1,7 +1,8 @@
 """Running tasks on the Dask cluster behind joblib's active backend.
 
-joblib's own dispatch scatters large arguments, and scattered data is lost with its worker.
-Here shared arguments are the result of a task, which the scheduler can run again.
+`joblib.Parallel` cannot both send the training data once and survive a lost worker: it scatters
+large arguments, and scattered data is lost with its worker. Here shared arguments are the result
+of a task, which the scheduler can run again.
 """
 
 import pickle
@@ -10,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import joblib
+from joblib.parallel import get_active_backend
 
 
 class _Shared(NamedTuple):
@@ -19,10 +20,32 @@ class _Shared(NamedTuple):
     key: int
 
 
-def active_backend() -> Any:
-    """Return joblib's Dask backend if the caller is inside one, or else None."""
-    backend = joblib.parallel.get_active_backend()[0]
-    return backend if hasattr(backend, "client") else None
+def joblib_settings() -> tuple[Any, int | None]:
+    """Return the backend and the `n_jobs` that `joblib.parallel_config` has set for this thread."""
+    return get_active_backend(prefer=None)  # given a preference, joblib reports one job
+
+
+def is_dask(backend: Any) -> bool:
+    """Return whether a joblib backend is Dask's."""
+    return hasattr(backend, "client")
+
+
+def on_dask_worker() -> bool:
+    """Return whether this thread runs a task for joblib's Dask backend."""
+    if not is_dask(joblib_settings()[0]):
+        return False
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
+
+
+def in_joblib_worker() -> bool:
+    """Return whether this thread runs a task of some `joblib.Parallel`, such as a grid search's."""
+    return bool(joblib_settings()[0].nesting_level) or on_dask_worker()
 
 
 def _run(task: bytes, shared: dict[int, Any]) -> Any:

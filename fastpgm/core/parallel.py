@@ -9,8 +9,15 @@ from functools import cache
 from typing import Any, TypeVar
 
 import joblib
+from joblib.parallel import SequentialBackend
 
-from fastpgm.core.cluster import active_backend, run_on_cluster
+from fastpgm.core.cluster import (
+    in_joblib_worker,
+    is_dask,
+    joblib_settings,
+    on_dask_worker,
+    run_on_cluster,
+)
 from fastpgm.core.progress import progress, silenced
 
 T = TypeVar("T")
@@ -20,7 +27,8 @@ _abandoned: set[str] = set()
 
 
 def _in_task() -> bool:
-    return getattr(_task, "run", None) is not None
+    # A Dask task that waited for tasks of its own could hold the last thread that can run them.
+    return getattr(_task, "run", None) is not None or on_dask_worker()
 
 
 @cache
@@ -28,12 +36,26 @@ def _n_cores() -> int:
     return int(joblib.cpu_count())
 
 
+def _most_jobs() -> int:
+    return 2 * _n_cores()  # more would only cost memory
+
+
+def _n_jobs(n_jobs: int | None) -> int:
+    """Settle `n_jobs`: the model's, or else joblib's, or else all the cores that are ours."""
+    backend, configured = joblib_settings()
+    if _in_task() or isinstance(backend, SequentialBackend):
+        return 1
+    if n_jobs is None:
+        n_jobs = configured
+    if n_jobs is None:  # joblib tells a worker process its share of the cores in this variable
+        n_jobs = int(os.environ.get("NUMBA_NUM_THREADS", 1)) if in_joblib_worker() else -1
+    return min(n_jobs, _most_jobs())
+
+
 def n_threads(n_jobs: int | None) -> int:
     """Return how many threads to use: one inside a task, whose siblings fill the other cores."""
-    if _in_task():
-        return 1
-    n_jobs = -1 if n_jobs is None else n_jobs
-    return max(1, _n_cores() + 1 + n_jobs) if n_jobs < 0 else n_jobs
+    n_jobs = _n_jobs(n_jobs)
+    return max(1, _n_cores() + 1 + n_jobs if n_jobs < 0 else n_jobs)
 
 
 def checkpoint() -> None:
@@ -62,19 +84,22 @@ def parallel_unordered(
 
     Unless there is a cluster, `serial` tasks run in this thread, each free to use all cores.
     """
-    cluster = None if _in_task() or not tasks else active_backend()
-    if cluster is None and (_in_task() or serial or len(tasks) <= 1):
+    backend = joblib_settings()[0]
+    if _in_task() or not tasks or (not is_dask(backend) and (serial or len(tasks) == 1)):
         for index, arguments in enumerate(tasks):
             checkpoint()
             yield index, function(*arguments)
         return
     run = uuid.uuid4().hex
     calls = [(run, function, index, *task) for index, task in enumerate(tasks)]
-    if cluster is not None:
-        yield from run_on_cluster(cluster, _run_task, calls)
+    if is_dask(backend):
+        yield from run_on_cluster(backend, _run_task, calls)
         return
     parallel = joblib.Parallel(
-        -1 if n_jobs is None else n_jobs, prefer="threads", return_as="generator_unordered"
+        _n_jobs(n_jobs),
+        prefer="threads",
+        return_as="generator_unordered" if backend.supports_return_generator else "list",
+        mmap_mode="c",  # a read-only array would compile every kernel anew
     )
     try:
         yield from parallel(joblib.delayed(_run_task)(*call) for call in calls)
@@ -97,12 +122,9 @@ def parallel_map(
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_name_prefix="fastpgm")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads
+def _pool(pid: int) -> ThreadPoolExecutor:
+    """Return a process's own pool: a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(_most_jobs(), thread_name_prefix="fastpgm")
 
 
 def in_blocks(work: Callable[[slice], object], size: int, block: int, n_jobs: int | None) -> None:
@@ -118,14 +140,14 @@ def in_blocks(work: Callable[[slice], object], size: int, block: int, n_jobs: in
             checkpoint()
             work(slice(start, min(start + block, size)))
 
-    n_helpers = min(n_threads(n_jobs), -(-size // block)) - 1
+    n_helpers = min(n_threads(n_jobs), -(-size // block)) - 1 if size > block else 0
     if n_helpers < 1:
         take_blocks()
         return
-    run = uuid.uuid4().hex
-    helpers = [_pool().submit(_run_task, run, take_blocks, 0) for _ in range(n_helpers)]
+    run, pool = uuid.uuid4().hex, _pool(os.getpid())
+    helpers = [pool.submit(_run_task, run, take_blocks, 0) for _ in range(n_helpers)]
     try:
-        take_blocks()
+        _run_task(run, take_blocks, 0)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

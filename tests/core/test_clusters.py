@@ -1,12 +1,14 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from cell_helpers import TracedNetwork, draw, traces
+from sklearn.model_selection import GridSearchCV
 
-from fastpgm import Bagging, CutsetEnsemble, experiments
+from fastpgm import Bagging, ChowLiuTree, CutsetEnsemble, Mixture, experiments
 from fastpgm.cli import main
 from fastpgm.experiments import Cells
 
@@ -79,6 +81,23 @@ def test_a_cutset_ensemble_equals_the_local_one(client):
         remote = CutsetEnsemble(0.05).fit(X)
     assert tasks_done(client) > before + 1
     np.testing.assert_array_equal(remote.score_samples(X), local.score_samples(X))
+
+
+def test_a_grid_search_of_ensembles_does_not_deadlock(client):
+    def scores(backend):
+        with joblib.parallel_config(backend):
+            search = GridSearchCV(Bagging(ChowLiuTree()), {"n_estimators": [2, 3]}, cv=2)
+            return list(search.fit(X).cv_results_["mean_test_score"])
+
+    local, before = scores("sequential"), tasks_done(client)
+    assert ThreadPoolExecutor(1).submit(scores, "dask").result(timeout=120) == local
+    assert tasks_done(client) > before + 1
+
+
+def test_a_lone_mixture_stays_on_the_calling_machine(client, tmp_path):
+    with on_dask():
+        Mixture(TracedNetwork(tmp_path), 2, max_iter=1).fit(X)
+    assert set(traces(tmp_path)) == {os.getpid()}
 
 
 def test_reproduce_takes_a_scheduler(client, tmp_path):
