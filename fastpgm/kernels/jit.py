@@ -1,53 +1,123 @@
 """The decorators that compile every kernel."""
 
+import functools
 import hashlib
-import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.core.sigutils import normalize_signature
+
+from fastpgm.core.progress import compiling
 
 # Numba's cache notices an edit to a function's own file alone. Naming the cached code after
 # all the sources keeps an upgrade from running a stale callee.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:10] + ("b" if numba.config.BOUNDSCHECK else "")
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _AnnouncingCompiler(Compiler):
+    """Numba's own pipeline, which says why the first call is slow."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        with compiling():
+            return super().compile_extra(func)
+
+
+def _is_sealed(path: Path) -> bool:
+    content = path.read_bytes()
+    return content[-32:] == hashlib.sha256(content[:-32]).digest()
+
+
+def _seal(path: Path) -> None:
+    """Append a checksum to a pickle, whose readers ignore whatever follows its end."""
+    with path.open("r+b") as file:
+        file.write(hashlib.sha256(file.read()).digest())
+
+
+class _Kernel(CPUDispatcher):
+    """A compiled function that does without its cache when that is damaged or cannot be written.
+
+    Numba calls `compile` for each new signature, whether Python or another kernel is the caller,
+    so later calls cost nothing extra.
+    """
+
+    def compile(self, sig: Any) -> Any:
+        arguments = tuple(normalize_signature(sig)[0])
+        with global_compiler_lock:
+            if arguments not in self.overloads:
+                with suppress(OSError):  # a full disk, or files that are not ours to replace
+                    self._compile_through_cache(sig)
+            if arguments not in self.overloads:
+                self._uncached.compile(sig)
+                self.add_overload(self._uncached.overloads[arguments])
+            return self.overloads[arguments].entry_point
+
+    def _compile_through_cache(self, sig: Any) -> None:
+        # Numba checks nothing that it loads, and damaged machine code would crash the process.
+        files = self._cache_files()
+        if not all(map(_is_sealed, files)):
+            for path in files:
+                path.unlink(missing_ok=True)
+        misses = self.stats.cache_misses.total()
+        super().compile(sig)
+        if self.stats.cache_misses.total() > misses:
+            for path in self._cache_files():
+                if not _is_sealed(path):
+                    _seal(path)
+
+    def _cache_files(self) -> list[Path]:
+        folder, module = self.stats.cache_path, self.py_func.__module__.rpartition(".")[2]
+        pattern = f"{module}.{self.py_func.__qualname__}-*.nb[ic]"
+        return list(Path(folder).glob(pattern)) if folder else []
+
+    @functools.cached_property
+    def _uncached(self) -> Any:
+        return numba.jit(pipeline_class=_AnnouncingCompiler, **self.targetoptions)(self.py_func)
+
+
+def _interpreted(function: Callable[..., Any]) -> Any:
+    """Run a kernel as plain Python, and say why if it cannot be."""
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except (AttributeError, NotImplementedError, OverflowError, TypeError) as error:
+            raise RuntimeError(
+                f"NUMBA_DISABLE_JIT is set, but fastpgm's kernel {function.__name__!r} needs "
+                "vectors, records or integer arithmetic that only compiled code has; unset it"
+            ) from error
+
+    return run
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, and cache it where that is possible."""
+    if numba.config.DISABLE_JIT:
+        return _interpreted(function)
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS, **options)(function)
-    except RuntimeError:  # nowhere is writable
-        return numba.njit(**_OPTIONS, **options)(function)
+    compiled = _Kernel(
+        function, targetoptions=_OPTIONS | options, pipeline_class=_AnnouncingCompiler
+    )
+    with suppress(RuntimeError):  # nowhere is writable
+        compiled.enable_caching()
+    return compiled
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """Compile a kernel that allocates nothing, so that it and its helpers count no references."""
+    # Numba has no public name for this option. Without it, queries on gaps take ten times as long.
     return kernel(function, _nrt=False)
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function for kernels alone, which is quicker. Python must never call it."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
-
-
-class _CompileNotice(event.Listener):
-    """Says once why the first call is slow."""
-
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
-            self.said = True
-            print("fastpgm: compiling kernels on first use; later runs reuse them", file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
+    return numba.jit(no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -76,7 +76,7 @@ def _define(operation: Any, instruction: str) -> None:
 
     def result(left: Any, right: Any) -> Any:
         dtype = dtype_of(left, right)
-        return dtype and Vector(dtype)
+        return None if dtype is None else Vector(dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         dtype = dtype_of(*signature.args)
@@ -87,6 +87,7 @@ def _define(operation: Any, instruction: str) -> None:
         bits = [builder.bitcast(operand, _integers(dtype)) for operand in (left, right)]
         return builder.bitcast(getattr(builder, instruction)(*bits), left.type)
 
+    # Numba's table of operators is shared, but these entries match a Vector alone.
     type_callable(operation)(lambda _: result)
     for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
         lower_builtin(operation, *operands)(lower)

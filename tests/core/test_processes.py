@@ -25,6 +25,45 @@ out = np.ones((8, 8))
 combine(2.0, out, 3.0, out, out)
 print(out[0, 0], sum(combine.stats.cache_hits.values()))
 """
+OTHERS = """
+import logging, os, sys, warnings
+import joblib, numba, numpy as np, pandas, scipy.optimize, scipy.stats, sklearn.base, tqdm
+from numba.core import event
+from numba.experimental import jitclass
+
+def state():
+    settings = os.environ, vars(tqdm.tqdm), vars(numba.config), np.geterr(), sklearn.get_config()
+    lists = warnings.filters, logging.root.handlers, sys.path, sys.meta_path
+    return [*map(dict, settings), *map(list, lists), logging.root.level, sys.getrecursionlimit()]
+
+before, listeners = state(), []
+register, event.register = event.register, lambda *arguments: listeners.append(arguments)
+import fastpgm
+event.register = register
+assert state() == before and not listeners
+
+@jitclass([("n", numba.int64)])
+class Counter:
+    def __init__(self, n):
+        self.n = n
+
+made = {}  # like the functions of sympy.lambdify, these belong to no module
+exec("def f(a, b): return (a + b) * (a - b) & 255 | a << 1 >> 1, (a,) + (b,)", made)
+assert numba.njit(made["f"])(Counter(9).n, 2) == made["f"](9, 2)
+try:
+    numba.njit(lambda a: a + (a,))(1)
+except numba.TypingError:
+    print("refused")
+"""
+WITHOUT_JIT = """
+import fastpgm as fp
+rows, ballots = [[0, 1], [1, 0], [1, 1]] * 9, fp.simulate_rankings(5, 2, 30)[0]
+for model in fp.ChowLiuTree(), fp.CutsetNetwork(), fp.RiffleModel():
+    try:
+        model.fit(ballots if isinstance(model, fp.RiffleModel) else rows)
+    except RuntimeError as error:
+        print(error)
+"""
 
 
 def fit_both(_=None):
@@ -57,9 +96,30 @@ def test_fits_after_a_fork():
 
 def test_a_second_process_compiles_nothing():
     wanted = fit_both()
-    done = run("from core.test_processes import *; print(fit_both())", Path(__file__).parents[1])
+    code = "from core.test_processes import *; print(fit_both())"
+    done = run(code, Path(fp.__file__).parents[1], PYTHONPATH=str(Path(__file__).parents[1]))
     assert done.stdout.strip() == str(wanted)
     assert "compiling" not in done.stderr
+
+
+def test_importing_leaves_other_code_alone():
+    done = run(OTHERS, Path(fp.__file__).parents[1])
+    assert (done.stdout, done.stderr) == ("refused\n", "")
+
+
+def test_a_fit_without_the_compiler_says_why_it_fails():
+    done = run(WITHOUT_JIT, Path(fp.__file__).parents[1], NUMBA_DISABLE_JIT="1")
+    assert done.stdout.count("NUMBA_DISABLE_JIT is set") == 3
+
+
+def test_tqdm_disable_hides_the_bars_of_a_terminal():
+    code = """if True:
+        import sys
+        from fastpgm.core.progress import progress
+        sys.stderr.isatty = lambda: True
+        progress("Working", 2, delay=0, done=1).close()
+    """
+    assert run(code, Path(fp.__file__).parents[1], TQDM_DISABLE="1").stderr == ""
 
 
 @pytest.fixture
@@ -76,14 +136,15 @@ def test_an_install_with_nowhere_to_write(install):
     nowhere = str(install / "file" / "home")
     done = run(PROBE, install, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="")
     assert done.stdout == "5.0 0\n"
-    assert "compiling kernels on first use" in done.stderr
+    assert done.stderr.count("compiling kernels on first use") == 1
 
 
 def test_an_edit_to_a_callee_is_never_served_from_the_cache(install):
     assert run(PROBE, install).stdout == "5.0 0\n"
-    with (install / "fastpgm" / "kernels" / "simd.py").open("a") as file:
-        file.write("# another release\n")
-    assert run(PROBE, install).stdout == "5.0 0\n"
+    assert run(PROBE, install).stdout == "5.0 1\n"
+    simd = install / "fastpgm" / "kernels" / "simd.py"
+    simd.write_text(simd.read_text().replace('f"f{instruction}"', '"fmul"'))  # + now multiplies
+    assert run(PROBE, install).stdout == "6.0 0\n"
 
 
 def test_an_interrupted_fit_leaves_the_model_as_it_was(monkeypatch):
