@@ -8,11 +8,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import same_color
 from matplotlib.text import Text
 from sklearn.exceptions import NotFittedError
 
 import fastpgm
 from fastpgm import Hierarchy, plotting
+from fastpgm.cutset.thin import ThinNetwork
+from fastpgm.plotting._style import GREEN
 
 # As mathematics, the first would fail to draw. A legend would hide the second.
 LABELS = ["Ca$h^ or ca$h_", "_rest", "A rather long name F.F.", "50%", "7"]
@@ -121,12 +124,27 @@ def test_a_deep_network_accounts_for_every_split(max_depth):
     assert 0 < hidden == model.n_or_nodes_ - sum(map(str.isdigit, texts))
 
 
-def test_edges_that_close_a_cycle_are_drawn(monkeypatch):
-    leaf = {"columns": [*"abcde"], "edges": ["ab", "bc", "ac", "cd", "bd"]}
-    monkeypatch.setattr(fastpgm.ChowLiuTree, "_outline", lambda self, depth: leaf)
-    ax = plotting.plot_network(fastpgm.ChowLiuTree().fit(chain(9, 5)))
-    assert sorted(text.get_text() for text in ax.texts) == leaf["columns"]
-    assert len(ax.collections[0].get_segments()) == len(leaf["edges"])
+def test_edges_that_close_a_cycle_are_drawn():
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.random((3, 3000)) < [[0.5], [0.5], [0.05]]
+    c = (a & b) ^ noise  # no tree holds this, as c makes a and b depend on each other
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "d": c ^ (rng.random(3000) < 0.1)})
+
+    def drawn(model):
+        """Return the columns that each line joins, for straight lines and for green curves."""
+        ax = plotting.plot_network(model.fit(table))
+        frames = [patch.get_bbox().padded(0.5) for patch in ax.patches]
+        boxes = {t.get_text(): f for t in ax.texts for f in frames if f.contains(*t.get_position())}
+        lines, joined = ax.collections[0], {False: [], True: []}
+        for points, colour in zip(lines.get_segments(), lines.get_colors(), strict=True):
+            ends = [n for n, box in boxes.items() for end in points[[0, -1]] if box.contains(*end)]
+            joined[same_color(colour, GREEN)].append("".join(sorted(ends)))
+        return sorted(joined[False]), joined[True]
+
+    assert drawn(fastpgm.ChowLiuTree()) == (["ac", "bc", "cd"], [])
+    straight, curves = drawn(ThinNetwork())
+    assert sorted(straight + curves) == ["ab", "ac", "bc", "cd"]
+    assert curves in (["ab"], ["ac"], ["bc"])
 
 
 def test_support_stands_beside_its_group():
