@@ -15,7 +15,13 @@ from importlib import import_module
 import fastpgm
 from fastpgm.cli import main
 
-MODULES = ["fastpgm", "fastpgm.datasets", "fastpgm.experiments", "fastpgm.plotting"]
+MODULES = [
+    "fastpgm",
+    "fastpgm.datasets",
+    "fastpgm.experiments",
+    "fastpgm.plotting",
+    "fastpgm.results",
+]
 
 
 def exported():

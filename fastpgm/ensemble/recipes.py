@@ -36,7 +36,7 @@ def choose_shrinkage(train: TrainingSet, valid: TrainingSet) -> float:
     """Return the most smoothing that one tree bears: little, if the table is full of rules."""
     scores = {}
     for shrinkage in 27.0, 9.0, 3.0, 1.0, 0.3:
-        tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)._spawn(train.encoding)
+        tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage, n_jobs=1)._spawn(train.encoding)
         tree._fit(train, np.random.default_rng(0))
         scores[shrinkage] = tree._mean_log_prob(valid)
     return max(

@@ -113,11 +113,7 @@ MODELS = [
     (use_table_model, fp.Bagging(fp.ChowLiuTree(), 2)),
     (use_table_model, fp.Mixture(fp.ChowLiuTree(), 2, max_iter=2)),
     (use_table_model, fp.Stacking([fp.ChowLiuTree(), fp.CutsetNetwork()])),
-    pytest.param(
-        use_table_model,
-        fp.CutsetEnsemble(0.05),
-        marks=pytest.mark.xfail(reason="choose_shrinkage ignores n_jobs"),
-    ),
+    (use_table_model, fp.CutsetEnsemble(0.05)),
     (use_ranking_model, fp.RiffleModel()),
     (use_ranking_model, fp.PlackettLuce()),
     (use_ranking_model, fp.Mixture(fp.RiffleModel(), 2, max_iter=2)),
