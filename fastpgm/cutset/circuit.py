@@ -43,11 +43,8 @@ def table_sizes(net: Circuit, others: np.ndarray) -> np.ndarray:
 
 
 def is_binary_trees(net: Circuit) -> bool:
-    """Tell whether every leaf is a spanning tree over binary columns."""
-    n_leaves = np.count_nonzero(net.split < 0)
-    return len(net.log_table) == 4 * len(net.column) - 2 * n_leaves and (
-        net.parents.shape[1] == 1 and bool((net.n_values == 2).all())
-    )
+    """Tell whether every leaf is a tree or forest over binary columns."""
+    return net.parents.shape[1] == 1 and bool((net.n_values == 2).all())
 
 
 def _in_row_blocks(

@@ -10,12 +10,12 @@ import numpy as np
 from fastpgm.core.checks import brief
 from fastpgm.core.parallel import checkpoint, in_blocks
 from fastpgm.core.progress import progress
-from fastpgm.cutset.packing import PackedSet
+from fastpgm.cutset.packing import PackedSet, observation_weight
 from fastpgm.kernels.tables import growth
 from fastpgm.kernels.tables.growth import Growth, Rules
 from fastpgm.kernels.tables.inference import Circuit
 from fastpgm.kernels.tables.splits import Smoothing, score_splits
-from fastpgm.kernels.tables.trees import Workspace, make_workspace, pair_matrices
+from fastpgm.kernels.tables.trees import Penalty, Workspace, make_workspace, pair_matrices
 
 _SPLITS = {"likelihood": growth.ASKED, "entropy": growth.ENTROPY, "random": growth.RANDOM}
 _NO_PLAN = np.zeros(0, np.int32)
@@ -33,6 +33,7 @@ class Settings:
     min_size: float = np.inf
     max_candidates: int = 1
     min_branch: float = 0.0
+    penalty: bool = False  # whether edges and splits pay for their parameters
 
 
 class Plan(NamedTuple):
@@ -54,7 +55,8 @@ class Grower:
     """Grows one network on the rows that have weight.
 
     With `valid`, every node's tree is also scored on that set. With `plan`, only the leaves and
-    the branch weights are learned.
+    the branch weights are learned. `unit` is the weight of one observation, for a set that no
+    longer shows it, such as a part of a bootstrap sample.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Grower:
         *,
         valid: PackedSet | None = None,
         plan: Plan | None = None,
+        unit: float | None = None,
         keep_pseudo: bool = False,
         seed: int = 0,
         n_jobs: int | None = 1,
@@ -75,6 +78,7 @@ class Grower:
         self.size = float(weight.sum())
         self.weight, self.rule = weight, settings.split
         split = growth.ASKED if callable(self.rule) else _SPLITS[self.rule]
+        unit = (unit or observation_weight(weight, packed.weight)) if settings.penalty else 0.0
         self.rules = Rules(
             growth.PLANNED if plan else split,
             float(settings.min_size),
@@ -85,6 +89,8 @@ class Grower:
             settings.prior == "marginal",
             settings.prior == "parent",
             valid is not None,
+            unit,
+            1 / (float(packed.weight.sum()) + 1) if settings.penalty else 0.0,
             *(plan or (_NO_PLAN, _NO_PLAN)),
         )
         self.state = self._start(rows, valid_rows, settings, seed)
@@ -106,6 +112,9 @@ class Grower:
             root["slot"] = root["free_slot"] = root["alpha"] = 1
         else:
             priors = (packed.marginal_prior if self.rules.divides else packed.uniform_prior)[None]
+        if self.rules.divides:
+            root["leak"] = self.rules.whole_leak
+            root["variance"] = self.rules.unit * self.rules.whole_leak
         n_entries = len(packed.work.log_table)
         return Growth(
             cursor=cursor,
@@ -190,7 +199,7 @@ class Grower:
         """Return the column whose split gains most, if that beats the BIC penalty, or LEAF."""
         state, cursor = self.state, self.state.cursor[0]
         node, candidates = state.nodes[cursor["top"]], state.candidates[: cursor["n_candidates"]]
-        penalty = max(np.log(self.size) / 2, 0)
+        penalty = max(np.log(self.size) / 2, 0) * (self.rules.unit or 1)
 
         def gains(candidates: np.ndarray, rough: bool) -> np.ndarray:
             scores = self._score(node, candidates, rough)
@@ -221,7 +230,8 @@ class Grower:
         )
         dtype = np.float32 if rough else np.float64
         counts, prior = own.counts.astype(dtype, copy=False), prior.astype(dtype, copy=False)
-        shared = self.table, rows, counts, size, own.active, prior, smoothing
+        penalty = Penalty(rules.unit, float(node["child_leak"]), float(node["child_variance"]))
+        shared = self.table, rows, counts, size, own.active, prior, smoothing, penalty
 
         def score(block: slice) -> None:
             key = threading.get_ident(), dtype

@@ -1,5 +1,6 @@
 """The mutual information between a table's columns."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastpgm.core.checks import check_weights
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.packing import PackedSet
+from fastpgm.kernels.tables.information import MIN_OBSERVATIONS
 from fastpgm.kernels.tables.trees import fill_information
 
 
@@ -30,6 +32,30 @@ def edge_gains(counts: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.n
     sizes, singles = by_column(margins, 0), by_column(xlogy(margins, margins), 0)
     joint = by_column(by_column(xlogy(counts, counts), 1), 0)
     return joint + xlogy(sizes, sizes) - singles - singles.T, sizes
+
+
+def left_out_gains(counts: np.ndarray, starts: np.ndarray, unit: float) -> np.ndarray:
+    """Return what each edge gains beyond its charge, in observations that weigh `unit` each.
+
+    This is the kernels' `left_out_information`, for pairs that each have rows of their own.
+    """
+    firsts, n_values = starts[:-1], np.diff(starts)
+
+    def by_column(entries: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(entries, firsts, -1, dtype=np.float64)
+
+    gains = np.empty((len(firsts), len(firsts)))
+    for u, (start, stop) in enumerate(pairwise(starts)):
+        cells = counts[start:stop] / unit
+        own, other = by_column(cells).repeat(n_values, 1), cells.sum(axis=0)
+        rest = np.maximum(by_column(other).repeat(n_values) - 1, 1e-9)
+        r, c = (own > MIN_OBSERVATIONS).sum(axis=0), by_column(other > MIN_OBSERVATIONS)
+        pseudo, counted = r * c.repeat(n_values), np.minimum(own, other) > MIN_OBSERVATIONS
+        product = np.where(counted, (own - 1) * (other - 1), 1) / rest**2
+        ratio = (np.maximum(cells - 1, 0) / product + pseudo) / (rest + pseudo)
+        luck = np.sqrt(np.maximum((r[firsts] - 1) * (c - 1), 1) / 2)
+        gains[u] = by_column(xlogy(cells * counted, ratio).sum(axis=0)) - luck
+    return gains
 
 
 def mutual_information(table: Any, sample_weight: Any = None) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit
 from fastpgm.cutset.grower import Grown
-from fastpgm.cutset.information import counts_seen_together, edge_gains
+from fastpgm.cutset.information import counts_seen_together, edge_gains, left_out_gains
 from fastpgm.kernels.tables.inference import Circuit
 
 _MAX_CYCLES = 15
@@ -34,20 +34,37 @@ def filled(
     return rows.recoded(codes)
 
 
-def first_guess(rows: TrainingSet, n_jobs: int | None) -> Circuit:
+def _best_tree(gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns of the tree that gains most, parents first, and each column's parent."""
+    edges = minimum_spanning_tree(np.triu(gain.max() + 1 - gain, 1))  # zero would mean no edge
+    return breadth_first_order(edges, 0, directed=False)
+
+
+def _best_forest(gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Do as `_best_tree`, with only the edges that gain something. The roots come first."""
+    order, parent = _best_tree(gain)
+    parent = np.maximum(parent, -1)
+    parent[gain[np.arange(len(gain)), parent] <= 0] = -1
+    return order[np.argsort(parent[order] >= 0, kind="stable")], parent
+
+
+def first_guess(rows: TrainingSet, n_jobs: int | None, unit: float = 0.0) -> Circuit:
     """Fit a tree to the pairs of cells that are seen together, and refit it by EM.
 
     Starting from filled-in rows instead would hide the links of a column that is mostly missing.
+    With `unit`, the weight of one observation, edges pay for their parameters: the cells drawn from
+    a chance edge would make it look real.
     """
     columns = rows.encoding
     starts, counts = columns.starts, counts_seen_together(rows)
-    gain = edge_gains(counts, starts)[0]
-    edges = minimum_spanning_tree(np.triu(gain.max() + 1 - gain, 1))  # zero would mean no edge
-    order, parent = breadth_first_order(edges, 0, directed=False)
+    if unit:
+        order, parent = _best_forest(left_out_gains(counts, starts, unit))
+    else:
+        order, parent = _best_tree(edge_gains(counts, starts)[0])
     parents = np.maximum(parent[order, None], -1)
     blocks = [slice(*pair) for pair in pairwise(starts)]
-    seen = [counts.diagonal()[blocks[0]]]
-    seen += [counts[blocks[parent[v]], blocks[v]].ravel() for v in order[1:]]
+    seen = [counts.diagonal()[blocks[v]] for v in order if parent[v] < 0]
+    seen += [counts[blocks[parent[v]], blocks[v]].ravel() for v in order if parent[v] >= 0]
     pseudo = np.concatenate([np.full(len(cells), 1 / len(cells)) for cells in seen])
     tree = circuit.single_leaf(columns.n_values, order, parents, parents, pseudo)
     tree = tree._replace(log_table=_log_shares(np.concatenate(seen) + pseudo, run_starts(tree)))

@@ -11,7 +11,7 @@ from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit, missing, storage
 from fastpgm.cutset.family import TABLES
 from fastpgm.cutset.grower import Grown
-from fastpgm.cutset.packing import PackedSet
+from fastpgm.cutset.packing import PackedSet, observation_weight
 from fastpgm.cutset.queries import TableQueries
 from fastpgm.kernels.tables.inference import Circuit
 
@@ -43,6 +43,11 @@ class TableModel(TableQueries):
         """Whether `_learn` uses validation rows."""
         return False
 
+    @property
+    def _penalises(self) -> bool:
+        """Whether edges and splits pay for their parameters."""
+        return False
+
     @abstractmethod
     def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
         """Learn from complete rows, and perhaps keep the pseudo-counts, which EM needs."""
@@ -59,7 +64,8 @@ class TableModel(TableQueries):
             return
         used = train.compact()
         rows = TrainingSet(train.encoding, used.codes, used.weight)
-        net = missing.first_guess(rows, self.n_jobs)
+        unit = observation_weight(used.weight, used.whole.weight) if self._penalises else 0.0
+        net = missing.first_guess(rows, self.n_jobs, unit)
         for _ in range(_STRUCTURE_ROUNDS):
             if valid and fills_valid:
                 used = used.validated_by(missing.filled(net, valid, rng, self.n_jobs))

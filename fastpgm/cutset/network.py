@@ -15,7 +15,7 @@ from fastpgm.core.parallel import in_blocks, n_threads
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
 from fastpgm.cutset.model import TableModel
-from fastpgm.cutset.packing import PackedSet
+from fastpgm.cutset.packing import PackedSet, observation_weight
 from fastpgm.cutset.tree import AUTO_SHRINKAGE, MIN_ALPHA
 from fastpgm.persistence.arrays import stored
 
@@ -35,14 +35,14 @@ class CutsetNetwork(Drawn, TableModel):
 
     With no arguments it tunes and prunes itself on validation rows. Giving `alpha` selects the
     papers' learners instead: the other "auto" options then take the papers' values, so that
-    ``CutsetNetwork(alpha=1000, min_samples_split=1000)`` is dCSN [1]_.
+    ``CutsetNetwork(alpha=1000, min_samples_split=1000)`` is dCSN [1].
 
     Parameters
     ----------
     split : {"likelihood", "entropy", "random"} or callable, default="likelihood"
         How a node chooses its column. "likelihood" takes the best gain in log-likelihood, if it
-        exceeds (k - 1) log(M) / 2 for a k-way split of a set of M rows [1]_. "entropy" takes the
-        best gain in the columns' mean entropy, until that is below 0.01 [2]_. A function is
+        exceeds (k - 1) log(M) / 2 for a k-way split of a set of M rows [1]. "entropy" takes the
+        best gain in the columns' mean entropy, until that is below 0.01 [2]. A function is
         called as ``split(rows, weight)``, with a DataFrame of the node's rows and remaining
         columns, and returns a column, or None for a leaf. Its choice stands unless ``prune=True``.
         A node with under three columns or `min_samples_split` rows, or whose rows are all equal, is
@@ -64,8 +64,13 @@ class CutsetNetwork(Drawn, TableModel):
     shrinkage : float or "auto", default="auto"
         As in `ChowLiuTree`. "auto" chooses on validation rows, or is 0 if `alpha` is given.
     prune : bool or "auto", default="auto"
-        Whether a subtree becomes one tree unless it does better on validation rows [2]_.
+        Whether a subtree becomes one tree unless it does better on validation rows [2].
         "auto" means yes, unless `alpha` is given or `split` is a function.
+    penalty : bool or "auto", default="auto"
+        Whether edges and splits pay for their parameters. The leaves are then forests, as in
+        `ChowLiuTree`; "likelihood" scores each row as if it were left out; and "entropy" counts
+        only what a column says of the others beyond chance. "auto" means yes, unless `alpha` is
+        given.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -80,9 +85,10 @@ class CutsetNetwork(Drawn, TableModel):
 
     References
     ----------
-    .. [1] Di Mauro, Vergari and Esposito, "Learning accurate cutset networks by exploiting
-       decomposability", AI*IA 2015.
-    .. [2] Rahman, Kothalkar and Gogate, "Cutset networks", ECML PKDD 2014, as [1]_ describes it.
+    [1] Di Mauro, Vergari and Esposito, "Learning accurate cutset networks by exploiting
+    decomposability", AI*IA 2015.
+
+    [2] Rahman, Kothalkar and Gogate, "Cutset networks", ECML PKDD 2014, as [1] describes it.
 
     Examples
     --------
@@ -105,6 +111,7 @@ class CutsetNetwork(Drawn, TableModel):
         prior: str = "auto",
         shrinkage: float | str = "auto",
         prune: bool | str = "auto",
+        penalty: bool | str = "auto",
         handle_unknown: str = "error",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -116,6 +123,7 @@ class CutsetNetwork(Drawn, TableModel):
         self.prior = prior
         self.shrinkage = shrinkage
         self.prune = prune
+        self.penalty = penalty
         self.handle_unknown = handle_unknown
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -138,6 +146,7 @@ class CutsetNetwork(Drawn, TableModel):
         check_choice("prior", self.prior, ["auto", "marginal", "parent", "uniform"])
         check_number("shrinkage", self.shrinkage, also=["auto"])
         check_choice("prune", self.prune, ["auto", True, False])
+        check_choice("penalty", self.penalty, ["auto", True, False])
 
     @property
     def _auto(self) -> bool:
@@ -146,6 +155,10 @@ class CutsetNetwork(Drawn, TableModel):
     @property
     def _prunes(self) -> bool:
         return self._auto and not callable(self.split) if self.prune == "auto" else bool(self.prune)
+
+    @property
+    def _penalises(self) -> bool:
+        return self._auto if self.penalty == "auto" else bool(self.penalty)
 
     @property
     def _validates(self) -> bool:
@@ -167,7 +180,14 @@ class CutsetNetwork(Drawn, TableModel):
         min_branch = 0.0 if prior != "parent" or callable(self.split) else min_size / 4
         candidates = int(candidates or n_columns)
         return Settings(
-            alpha, prior, float(shrinkage), self.split, min_size, candidates, min_branch
+            alpha,
+            prior,
+            float(shrinkage),
+            self.split,
+            min_size,
+            candidates,
+            min_branch,
+            self._penalises,
         )
 
     def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
@@ -185,7 +205,8 @@ class CutsetNetwork(Drawn, TableModel):
             if stands:  # the user's rule sees all the rows, and validation only smooths its tree
                 net = Grower(packed, train.weight, settings).run().circuit
                 plan = Plan(net.split, net.child)
-            networks = self._try(trials, *train.split(rng), seed, plan)
+            unit = observation_weight(train.weight, train.whole.weight)
+            networks = self._try(trials, *train.split(rng), seed, plan, unit)
             for trial, grown in zip(trials, networks, strict=True):
                 for size in sizes:  # one deep network, cut back, serves every size
                     cut, score = cut_back(grown, 0 if stands else size, self._prunes)
@@ -203,11 +224,19 @@ class CutsetNetwork(Drawn, TableModel):
         valid: TrainingSet,
         seed: int,
         plan: Plan | None,
+        unit: float,
     ) -> Iterator[Grown]:
         """Grow a network with each of the settings, scoring its nodes on the validation rows."""
         packed, checks = train.shared(PackedSet), valid.shared(PackedSet)
         grower = partial(
-            Grower, packed, train.weight, valid=checks, plan=plan, seed=seed, n_jobs=self.n_jobs
+            Grower,
+            packed,
+            train.weight,
+            valid=checks,
+            plan=plan,
+            unit=unit,
+            seed=seed,
+            n_jobs=self.n_jobs,
         )
         if not self._auto:
             yield from (grower(trial).run() for trial in trials)

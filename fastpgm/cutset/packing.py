@@ -12,6 +12,19 @@ from fastpgm.kernels.tables.scoring import GROUP
 from fastpgm.kernels.tables.trees import Workspace, make_workspace, pair_matrices, whole_vectors
 
 _PAIRS_PER_CALL = 2e11  # rows times indicators squared: a fraction of a second of popcounts
+_HEAVIEST_OBSERVATION = 5.0  # a greater weight stands for several, even if it is not whole
+
+
+def observation_weight(weight: np.ndarray, given: np.ndarray) -> float:
+    """Return the weight of a typical observation, in a reweighting of the user's `given` weights.
+
+    It is the factor by which the weights inflate a chance association (Kish's design effect, for
+    weights of mean 1). The user's whole weights count separate observations. A survey's fractions
+    and a bootstrap's copies do not.
+    """
+    whole = (given == given.round()).all()
+    copies = np.maximum(given if whole else given / _HEAVIEST_OBSERVATION, 1)
+    return float((weight * (weight / copies)).sum() / weight.sum())
 
 
 class PackedSet:

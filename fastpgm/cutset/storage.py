@@ -56,7 +56,9 @@ def _check_leaves(net: Circuit) -> None:
         )
         parents = net.parents[start : start + size]
         require((place[parents] < np.arange(size)[:, None]).all(), "a parent follows its child")
-        require(parents.shape[1] > 1 or (parents[1:] >= 0).all(), "a tree has two roots")
+        is_root = parents[:, 0] < 0
+        roots_first = parents.shape[1] > 1 or (is_root[1:] <= is_root[:-1]).all()
+        require(roots_first, "a forest's roots do not come first")
     starts, stops = zip(*sorted(extents), strict=True)
     require((*starts, len(net.column)) == (0, *stops), "the leaves overlap")
 

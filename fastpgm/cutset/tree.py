@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import rel_entr
 
 from fastpgm.core.checks import check_choice, check_number
 from fastpgm.core.display import Drawn
 from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.circuit import table_sizes
 from fastpgm.cutset.grower import Grower, Grown, Settings
 from fastpgm.cutset.model import TableModel
 from fastpgm.cutset.packing import PackedSet
@@ -17,6 +20,8 @@ MIN_ALPHA = 1e-12  # so that no probability underflows to zero
 
 class ChowLiuTree(Drawn, TableModel):
     """The best tree-shaped Bayesian network over a discrete table (Chow and Liu, 1968).
+
+    By default an edge must earn its parameters, so the result may be a forest.
 
     Parameters
     ----------
@@ -30,12 +35,22 @@ class ChowLiuTree(Drawn, TableModel):
         Rows added to each conditional distribution, for each two categories of its column. They
         follow the column's own marginal, and so pull weak edges toward independence. It is 2 when
         `alpha` is "auto".
+    penalty : bool or "auto", default="auto"
+        Whether an edge is weighed by the log-likelihood that it adds to rows that are left out, and
+        dropped unless that beats chance. If not, its weight is the mutual information, which
+        favours columns of many categories, and the tree spans all the columns. "auto" means yes,
+        unless `alpha` is given.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
         Used only to learn from missing cells.
     n_jobs : int, optional
         The number of threads; all cores by default. It never changes the result.
+
+    Attributes
+    ----------
+    edges_ : DataFrame
+        A row for each edge, the strongest first.
 
     Examples
     --------
@@ -45,6 +60,9 @@ class ChowLiuTree(Drawn, TableModel):
     >>> tree = ChowLiuTree().fit(table)
     >>> tree.marginals(given={"street": "wet"})["sky"].round(2).to_dict()
     {'rain': 0.98, 'sun': 0.02}
+    >>> tree.edges_.round(2)
+      source  target  strength
+    0    sky  street      0.58
     """
 
     def __init__(
@@ -53,6 +71,7 @@ class ChowLiuTree(Drawn, TableModel):
         *,
         prior: str = "auto",
         shrinkage: float | str = "auto",
+        penalty: bool | str = "auto",
         handle_unknown: str = "error",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -60,15 +79,42 @@ class ChowLiuTree(Drawn, TableModel):
         self.alpha = alpha
         self.prior = prior
         self.shrinkage = shrinkage
+        self.penalty = penalty
         self.handle_unknown = handle_unknown
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    @property
+    def edges_(self) -> pd.DataFrame:
+        """The edges, strongest first: `source`, `target` and `strength`.
+
+        The strength is the two columns' mutual information under the model, in nats. An edge points
+        away from an arbitrary root, and so says nothing of cause.
+        """
+        columns, net = self._columns, self._circuit
+        unknown = columns.encode_given(None)
+        marginals = np.split(self._marginals(unknown)[0], columns.starts[1:-1])
+        ends = np.cumsum(table_sizes(net, net.parents)).astype(np.int64)
+        tables, edges = np.split(np.exp(net.log_table), ends[:-1]), []
+        for u, v, table in zip(net.parents[:, 0], net.column, tables, strict=True):
+            if u >= 0:
+                by_value = rel_entr(table.reshape(net.n_values[u], -1), marginals[v]).sum(axis=1)
+                strength = max(marginals[u] @ by_value, 0.0)
+                edges.append((columns.labels[u], columns.labels[v], strength))
+        edges.sort(key=lambda edge: -edge[2])
+        frame = pd.DataFrame(edges, columns=["source", "target", "strength"])
+        return frame.astype({"strength": float})
+
+    @property
+    def _penalises(self) -> bool:
+        return self.alpha == "auto" if self.penalty == "auto" else bool(self.penalty)
 
     def _check_params(self) -> None:
         super()._check_params()
         check_number("alpha", self.alpha, MIN_ALPHA, also=["auto"])
         check_choice("prior", self.prior, ["auto", "marginal", "uniform"])
         check_number("shrinkage", self.shrinkage, also=["auto"])
+        check_choice("penalty", self.penalty, ["auto", True, False])
 
     def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
         auto = self.alpha == "auto"
@@ -76,6 +122,7 @@ class ChowLiuTree(Drawn, TableModel):
             1.0 if auto else float(self.alpha),
             ("uniform" if auto else "marginal") if self.prior == "auto" else self.prior,
             AUTO_SHRINKAGE * auto if self.shrinkage == "auto" else float(self.shrinkage),
+            penalty=self._penalises,
         )
         packed = train.shared(PackedSet)
         return Grower(packed, train.weight, settings, keep_pseudo=keep_pseudo).run()

@@ -13,6 +13,7 @@ from fastpgm import ChowLiuTree
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.clusters import naive_bayes_clusters
 from fastpgm.cutset.encoding import Columns
+from fastpgm.cutset.information import counts_seen_together, left_out_gains
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.cutset.thin import ThinNetwork
 from fastpgm.kernels import simd
@@ -40,7 +41,16 @@ def take_logs(x, out):
 @njit(_nrt=False)
 def span_tree(table, total, prior, work):
     trees.mutual_information(table, work.counts, total, prior, 3.0, work)
-    return trees.maximum_spanning_tree(work)
+    return trees.maximum_spanning_tree(work, -1.0)
+
+
+@njit(_nrt=False)
+def span_forest(table, total, prior, alpha, penalty, work):
+    least = trees.weigh_edges(table, work.counts, total, prior, alpha, penalty, work)
+    n = trees.maximum_spanning_tree(work, least)
+    n_entries = trees.estimate(table, work.counts, total, prior, alpha, 0.0, work, n)
+    trees.leave_one_out(table, total, alpha, 0.0, penalty, work, n)
+    return least, trees.log_likelihood(work, n_entries)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-7), (np.float64, 2e-15)])
@@ -84,6 +94,55 @@ def test_information_and_spanning_tree(n_values, seed):
     assert all(work.parent[step] in work.order[:step] for step in range(1, n))
     ours = sum(wanted[pair] for pair in zip(work.order[1:n], work.parent[1:n], strict=True))
     assert ours == pytest.approx(sum(wanted[pair] for pair in kruskal(wanted, columns)))
+
+
+def left_out_gain(x, y):
+    """Return what an edge adds to each row's score when the other rows are counted, less luck."""
+    r, c = ((np.bincount(column) > 1).sum() for column in (x, y))
+    gain, rest = -np.sqrt(max((r - 1) * (c - 1), 1) / 2), len(x) - 1
+    for row in range(len(x)):
+        same_x, same_y = np.delete(x, row) == x[row], np.delete(y, row) == y[row]
+        if independent := same_x.mean() * same_y.mean():
+            joint = ((same_x & same_y).sum() + r * c * independent) / (rest + r * c)
+            gain += np.log(joint / independent)
+    return gain
+
+
+@given(st.lists(st.integers(3, 19), min_size=2, max_size=5), st.integers(0, 99))
+def test_left_out_information(n_values, seed):
+    X = dependent_codes(n_values, 60, seed)
+    packed, total = counted(X, np.ones(60))
+    packed.work.active[:] = True
+    penalty = trees.Penalty(1.0, 0.0, 0.0)
+    span_forest(packed.table, total, packed.uniform_prior, 1e-12, penalty, packed.work)
+    rows = TrainingSet(*Columns.learn(X))
+    by_numpy = left_out_gains(counts_seen_together(rows), rows.encoding.starts, 1.0)
+    for i, j in combinations(range(len(n_values)), 2):
+        wanted = pytest.approx(left_out_gain(X[:, i], X[:, j]), abs=1e-4)
+        assert packed.work.information[i, j] * 60 == wanted
+        assert by_numpy[i, j] == wanted
+
+
+@given(shapes, st.integers(0, 99))
+def test_spanning_forest_and_its_left_out_score(n_values, seed):
+    X, weight = dependent_codes(n_values, 100, seed), np.ones(100)
+    X[:, ::3] = np.random.default_rng(seed).permuted(X[:, ::3], axis=0)
+    packed, total = counted(X, weight)
+    work, n, penalty = packed.work, len(n_values), trees.Penalty(1.0, 0.0, 0.0)
+    work.active[:] = True
+    least, score = span_forest(packed.table, total, packed.uniform_prior, 3.0, penalty, work)
+    gain, n_roots = work.information - least, (work.parent < 0).sum()
+    assert sorted(work.order) == list(range(n))
+    assert all(work.parent[step] in work.order[:step] for step in range(n_roots, n))
+    best = sum(max(gain[pair], 0) for pair in kruskal(gain, range(n)))
+    assert gain[work.order, work.parent][n_roots:].sum() == pytest.approx(best)
+    wanted = 0.0
+    for v, u in zip(work.order, work.parent, strict=True):
+        given, k = (X[:, u], n_values[u]) if u >= 0 else (np.zeros(100), 1)
+        alike = (given[:, None] == given) & ~np.eye(100, dtype=bool)
+        same = (alike & (X[:, None, v] == X[:, v])).sum(axis=1)
+        wanted += np.log((same + 3 / k / n_values[v]) / (alike.sum(axis=1) + 3 / k)).sum()
+    assert score == pytest.approx(wanted)
 
 
 @given(shapes, st.sampled_from([ChowLiuTree(), ThinNetwork(64)]))

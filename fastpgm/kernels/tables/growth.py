@@ -9,12 +9,16 @@ from fastpgm.kernels.jit import helper, lean_kernel
 from fastpgm.kernels.tables.counting import Packed, combine, count_pairs, select_rows, value_count
 from fastpgm.kernels.tables.splits import Smoothing, branch_weights
 from fastpgm.kernels.tables.trees import (
+    Penalty,
     Workspace,
     edge_entries,
     estimate,
+    leave_one_out,
     log_likelihood,
     maximum_spanning_tree,
     mutual_information,
+    observation_share,
+    weigh_edges,
 )
 
 ASKED, ENTROPY, RANDOM, PLANNED = range(4)  # how a split is chosen
@@ -31,6 +35,7 @@ NODE = np.dtype(
     + [(name, np.int64) for name in ("first_factor", "first_entry")]
     + [(name, np.float64) for name in ("weight", "alpha", "size", "score")]
     + [(name, np.float64) for name in ("valid_size", "valid_score")]
+    + [(name, np.float64) for name in ("leak", "variance", "child_leak", "child_variance")]
 )
 CURSOR = np.dtype(
     [(name, np.int64) for name in ("top", "n_nodes", "n_factors", "n_entries", "n_candidates")]
@@ -51,6 +56,8 @@ class Rules(NamedTuple):
     divides: bool  # see Smoothing
     inherits: bool  # whether a node's prior is its parent's smoothed pair marginals
     validates: bool  # whether every node's tree is scored on the validation rows
+    unit: float  # see Penalty
+    whole_leak: float  # the Penalty's `leak` of the first prior
     planned_split: np.ndarray  # for PLANNED: the OR tree to follow
     planned_child: np.ndarray
 
@@ -93,19 +100,30 @@ def _list_candidates(table: Packed, rules: Rules, state: Growth, node: Any, work
 
 
 @helper
-def _split_by_entropy(table: Packed, state: Growth, node: Any, work: Workspace) -> int:
-    """Return the candidate that lowers the columns' mean entropy most, unless it is low already."""
+def _split_by_entropy(
+    table: Packed, rules: Rules, state: Growth, node: Any, work: Workspace
+) -> int:
+    """Return the candidate that lowers the columns' mean entropy most, unless it is low already.
+
+    Under a penalty, only what its edges to the other columns gain beyond their charge counts.
+    """
     mutual_information(table, work.counts, node.size, state.priors[0], 0.0, work)
     entropy = 0.0
     for column in range(len(work.active)):
         entropy += work.lines[1, column]  # the columns split above are constant, and add nothing
     if entropy < MIN_ENTROPY * state.cursor[0].tree_columns:
         return LEAF
-    best, best_gain = LEAF, 0.0
+    best, best_gain, least = LEAF, 0.0, 0.0
+    if rules.unit:
+        penalty = Penalty(rules.unit, 0.0, 0.0)
+        least = weigh_edges(table, work.counts, node.size, state.priors[0], 0.0, penalty, work)
     for candidate in state.candidates[: state.cursor[0].n_candidates]:
         gain = 0.0
         for column in range(len(work.active)):
-            gain += work.information[candidate, column]
+            if not rules.unit:
+                gain += work.information[candidate, column]
+            elif column != candidate:
+                gain += max(work.information[candidate, column] - least, 0.0)
         if gain > best_gain * (1 + 1e-9):
             best, best_gain = candidate, gain
     return best
@@ -134,26 +152,35 @@ def _open(
     elif node.size >= rules.min_size and cursor.tree_columns >= MIN_COLUMNS:
         cursor.n_candidates = _list_candidates(table, rules, state, node, work)
         if cursor.n_candidates and rules.split == ENTROPY:
-            split = _split_by_entropy(table, state, node, work)
+            split = _split_by_entropy(table, rules, state, node, work)
         elif cursor.n_candidates:
             split = state.candidates[0] if rules.split == RANDOM else UNDECIDED
 
+    penalty = Penalty(rules.unit, node.leak, node.variance)
     if split < 0 or rules.validates:
-        mutual_information(table, work.counts, node.size, prior, node.alpha, work)
-        n = maximum_spanning_tree(work)
+        least = weigh_edges(table, work.counts, node.size, prior, node.alpha, penalty, work)
+        n = maximum_spanning_tree(work, least)
         cursor.tree_entries = estimate(
             table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n
         )
         node.score = log_likelihood(work, cursor.tree_entries)
+        if rules.unit and split == UNDECIDED:  # score it as its splits will be, and restore it
+            leave_one_out(table, node.size, node.alpha, rules.shrinkage, penalty, work, n)
+            node.score = log_likelihood(work, cursor.tree_entries)
+            estimate(table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n)
         if rules.validates:
             rows = state.valid_rows[node.valid_start : node.valid_stop]
             node.valid_size = count_pairs(valid, rows, work.words, work.present, work.spare_counts)
             edge_entries(table, work.spare_counts, node.valid_size, work, n, work.seen)
             node.valid_score = log_likelihood(work, cursor.tree_entries)
+    node.child_leak, node.child_variance = node.leak, node.variance
     if split != LEAF and rules.inherits:
         scale, inherited = 1 / (node.size + node.alpha), state.priors[node.free_slot]
         combine(scale, work.counts, node.alpha * scale, prior, inherited)
         combine(1 - ROOT_SHARE, inherited, ROOT_SHARE, state.priors[0], inherited)
+        leak = (1 + node.alpha * node.leak) * scale
+        node.child_leak = (1 - ROOT_SHARE) * leak + ROOT_SHARE * rules.whole_leak
+        node.child_variance = observation_share(penalty, node.size, node.alpha)
     return split
 
 
@@ -197,6 +224,7 @@ def _close_as_split(
     for value, child in enumerate(children):
         child.up, child.weight = index, state.weights[value]
         child.alpha = smoothing.alpha * (child.weight if rules.divides else 1.0)
+        child.leak, child.variance = node.child_leak, node.child_variance
         child.slot, child.free_slot = slot, slot + 1
         child.plan = rules.planned_child[node.plan] + value if rules.split == PLANNED else 0
         child.start = node.start + n_rows

@@ -16,7 +16,10 @@ LOG_PROB, MARGINALS, EXPECTED_COUNTS, DRAW, MODE = range(5)
 
 
 class Circuit(NamedTuple):
-    """A fitted network. A node's children are consecutive, and come after it."""
+    """A fitted network. A node's children are consecutive, and come after it.
+
+    If `parents` is one column wide, each leaf is a forest, and its roots come before all else.
+    """
 
     n_values: np.ndarray  # [column]
     split: np.ndarray  # [node]: its column, or -1 for a leaf

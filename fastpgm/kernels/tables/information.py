@@ -1,10 +1,14 @@
-"""Mutual information between all columns, from smoothed pair counts."""
+"""Mutual information between all columns, plain or penalised, from smoothed pair counts."""
 
 import numpy as np
 
 from fastpgm.kernels.jit import helper
-from fastpgm.kernels.simd import LANES, fma, like, load, log, mirror, store
+from fastpgm.kernels.simd import LANES, fma, like, load, log, maximum, mirror, store
 from fastpgm.kernels.tables.counting import Packed
+
+# A category with fewer observations says nothing once one is left out. It is under two, and over
+# one with its smoothing.
+MIN_OBSERVATIONS = 1.75
 
 
 @helper
@@ -73,3 +77,52 @@ def categorical_information(
             if v == u:
                 entropy[u] = joint
             information[u, v] = information[v, u] = entropy[u] + entropy[v] - joint
+
+
+@helper
+def left_out_information(
+    table: Packed,
+    counts: np.ndarray,
+    scale: float,
+    prior: np.ndarray,
+    share: float,
+    one: float,
+    lines: np.ndarray,
+    information: np.ndarray,
+) -> None:
+    """Fill `information` with what each edge gains on an observation that is left out, less luck.
+
+    The joint is that of `categorical_information`, and `one` is an observation's share of it.
+    Columns of r and c categories are smoothed by r c observations of independence. Their gain
+    loses its standard deviation under independence, the root of (r - 1)(c - 1) / 2 observations.
+
+    In large cells this is the mutual information less Akaike's charge. Unlike that, it keeps a
+    link between columns of many categories that fills few of its cells.
+    """
+    terms, inverse, counted, widths = lines[0], lines[1], lines[2], lines[3]
+    first, n_values = table.first, table.n_values
+    for j in range(len(counts)):
+        p = counts[j, j] * scale + prior[j, j] * share
+        counted[j] = p > MIN_OBSERVATIONS * one
+        inverse[j] = (1 - one) / (p - one) if counted[j] else 0.0
+    for u in range(len(first) - 1, -1, -1):  # later columns' widths come first
+        start, stop, width = first[u], first[u] + n_values[u], 0.0
+        for i in range(start, stop):
+            width += counted[i]
+        for i in range(start, stop):
+            widths[i] = width
+        for j in range(stop & -LANES, len(counts), LANES):
+            total = mass = zero = like(terms, 0.0)
+            pseudo, inverses = load(widths, j) * (width * one), load(inverse, j)
+            for i in range(start, stop):
+                if counted[i]:
+                    p = load(counts, (i, j)) * scale + load(prior, (i, j)) * share
+                    ratio = maximum(p - one, zero) * inverses * inverse[i]
+                    total, mass = fma(p, log(ratio + pseudo), total), mass + p
+            store(terms, j, (total - mass * log(pseudo + (1 - one))) * load(counted, j))
+        information[u, u] = 0.0
+        for v in range(u + 1, len(first)):
+            gain = -one * np.sqrt(max((width - 1) * (widths[first[v]] - 1), 1.0) / 2)
+            for j in range(first[v], first[v] + n_values[v]):
+                gain += terms[np.uint64(j)]
+            information[u, v] = information[v, u] = gain

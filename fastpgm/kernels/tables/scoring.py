@@ -26,9 +26,12 @@ def score_complete(net: Circuit, binary_trees: bool, codes: np.ndarray, out: np.
             n -= 1
         first, entry = np.uint64(net.first_factor[node]), net.first_entry[node]
         if binary_trees:
-            other = log_table[entry + row[column[first]]]
-            entry += 2
-            for f in range(first + np.uint64(1), first + np.uint64(n)):
+            other, stop = 0.0, first + np.uint64(n)
+            while first < stop and parents[first, 0] < 0:
+                at = entry + row[np.uint32(column[first])]
+                total, other = other, total + log_table[np.uint64(at)]
+                first, entry = first + np.uint64(1), entry + 2
+            for f in range(first, stop):
                 at = entry + 2 * row[np.uint32(parents[f, 0])] + row[np.uint32(column[f])]
                 total, other = other, total + log_table[np.uint64(at)]  # two sums hide the latency
                 entry += 4

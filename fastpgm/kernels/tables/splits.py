@@ -8,11 +8,13 @@ from numba import int64
 from fastpgm.kernels.jit import helper, lean_kernel
 from fastpgm.kernels.tables.counting import Packed, combine, count_pairs, select_rows, value_count
 from fastpgm.kernels.tables.trees import (
+    Penalty,
     Workspace,
     estimate,
+    leave_one_out,
     log_likelihood,
     maximum_spanning_tree,
-    mutual_information,
+    weigh_edges,
 )
 
 
@@ -56,6 +58,7 @@ def score_splits(
     active: np.ndarray,
     prior: np.ndarray,
     smoothing: Smoothing,
+    penalty: Penalty,
     candidates: np.ndarray,
     work: Workspace,
     chosen: np.ndarray,
@@ -64,8 +67,9 @@ def score_splits(
 ) -> None:
     """Fill `scores` with the node's log-likelihood when split on each candidate into trees.
 
-    `counts`, `total` and `active` describe the node, and `prior` is for its children. The
-    pair matrices may be float32, for screening. `chosen` and `weights` are scratch.
+    `counts`, `total` and `active` describe the node, and `prior` and `penalty` are for its
+    children. If that charges, each row is scored as if left out. The pair matrices may be float32,
+    for screening. `chosen` and `weights` are scratch.
     """
     for column in range(len(active)):
         work.active[column] = active[column]
@@ -92,9 +96,11 @@ def score_splits(
             else:
                 continue
             alpha = smoothing.alpha * (weights[value] if smoothing.divides else 1.0)
-            mutual_information(table, branch, size, prior, alpha, work)
-            n = maximum_spanning_tree(work)
+            least = weigh_edges(table, branch, size, prior, alpha, penalty, work)
+            n = maximum_spanning_tree(work, least)
             n_entries = estimate(table, branch, size, prior, alpha, smoothing.shrinkage, work, n)
+            if penalty.unit:
+                leave_one_out(table, size, alpha, smoothing.shrinkage, penalty, work, n)
             score += size * np.log(weights[value]) + log_likelihood(work, n_entries)
         work.active[column] = True
         scores[index] = score

@@ -1,4 +1,4 @@
-"""Chow-Liu trees: the spanning tree of most information, and its conditional probabilities."""
+"""Chow-Liu trees: the spanning tree or forest of most information, and its probabilities."""
 
 from typing import NamedTuple
 
@@ -18,11 +18,29 @@ from fastpgm.kernels.simd import (
     to_bits,
 )
 from fastpgm.kernels.tables.counting import WORDS, Packed, value_count
-from fastpgm.kernels.tables.information import binary_information, categorical_information
+from fastpgm.kernels.tables.information import (
+    binary_information,
+    categorical_information,
+    left_out_information,
+)
+
+# Two binary columns all cost the same, so their plain information ranks them. An edge must gain
+# what `left_out_information` takes from large cells: 1 for its parameter, and a standard deviation.
+BINARY_CHARGE = 1 + 0.5**0.5
+_ROUNDING = 1e-12  # nats: less information is none
+_LEAST_LEFT = 1e-4  # of an entry, once a row is left out; unequal weights could make it negative
+
+
+class Penalty(NamedTuple):
+    """How much of a node's counts and prior is chance. With a `unit` of 0, nothing is charged."""
+
+    unit: float  # the weight of one observation
+    leak: float  # the share of the prior that comes from each of the node's own rows
+    variance: float  # the sum of the squares of the observations' shares in the prior
 
 
 class Workspace(NamedTuple):
-    """One thread's working arrays. The last five hold the latest tree."""
+    """One thread's working arrays. The last five hold the latest tree or forest."""
 
     words: np.ndarray
     present: np.ndarray
@@ -31,8 +49,8 @@ class Workspace(NamedTuple):
     information: np.ndarray
     lines: np.ndarray
     active: np.ndarray  # [column]: whether the tree covers it
-    order: np.ndarray  # columns, parents first
-    parent: np.ndarray  # of each column of `order`; -1 for the root
+    order: np.ndarray  # columns: the roots, and then parents first
+    parent: np.ndarray  # of each column of `order`; -1 for a root
     seen: np.ndarray  # the counts, [column of `order`, parent's value, value], flattened
     pseudo: np.ndarray  # likewise, what smoothing adds to them
     log_table: np.ndarray  # likewise, the log conditional probabilities
@@ -63,7 +81,7 @@ def make_workspace(table: Packed, dtype: type = np.float64) -> Workspace:
         pair_matrices(size, dtype=dtype),
         pair_matrices(size, dtype=dtype),
         pair_matrices(whole_vectors(n_columns), dtype=dtype),
-        np.zeros((2, size), dtype),
+        np.zeros((4, size), dtype),
         np.zeros(n_columns, np.bool_),
         np.zeros(n_columns, np.int32),
         np.zeros(n_columns, np.int32),
@@ -74,11 +92,12 @@ def make_workspace(table: Packed, dtype: type = np.float64) -> Workspace:
 
 
 @helper
-def maximum_spanning_tree(work: Workspace) -> int:
+def maximum_spanning_tree(work: Workspace, least: float) -> int:
     """Run Prim's algorithm over the active columns, and return their number.
 
-    Every pair is an edge, so zero information disconnects nothing. A column's number rides in the
-    lowest bits of a weight, so one maximum finds both. It is inverted: ties go to the first.
+    An edge must weigh more than `least`. If that is negative, every pair is an edge, and zero
+    information disconnects nothing. A column's number rides in the lowest bits of a weight, so one
+    maximum finds both. It is inverted: ties go to the first.
     """
     information, lines = work.information, work.lines
     best, label, size = lines[0], lines[1], len(information)  # a label is 0 unless still open
@@ -95,7 +114,7 @@ def maximum_spanning_tree(work: Workspace) -> int:
         store(best, j, like(lines, 1e-30) & high | from_bits(lines, low - int64(newest)))
     for step in range(n):
         work.order[step] = newest
-        work.parent[step] = ~to_bits(best[newest]) & low if step else -1
+        work.parent[step] = ~to_bits(best[newest]) & low if step and best[newest] > least else -1
         label[newest] = 0
         top, source = like(lines, 0), like(lines, from_bits(lines, low - int64(newest)))
         for j in range(0, size, LANES):
@@ -103,6 +122,12 @@ def maximum_spanning_tree(work: Workspace) -> int:
             store(best, j, link)
             top = maximum((link | lows) & load(label, j), top)
         newest = np.uint64(~to_bits(lane_max(top)) & low)
+    last = n - 1
+    for step in range(last if least >= 0 else 0, 0, -1):  # move the roots to the front
+        if work.parent[step] >= 0:
+            work.order[step], work.order[last] = work.order[last], work.order[step]
+            work.parent[step], work.parent[last] = work.parent[last], work.parent[step]
+            last -= 1
     return n
 
 
@@ -111,10 +136,13 @@ def edge_entries(
     table: Packed, pairs: np.ndarray, total: float, work: Workspace, n: int, out: np.ndarray
 ) -> int:
     """Read a pair matrix along the tree's edges into `out`, and return the number of entries."""
-    at = table.n_values[work.order[0]] + 0
-    for value in range(at):
-        out[value] = value_count(table, pairs, total, work.order[0], value)
-    for step in range(1, n):
+    at = n_roots = 0
+    while n_roots < n and work.parent[n_roots] < 0:
+        for value in range(table.n_values[work.order[n_roots]]):
+            out[at] = value_count(table, pairs, total, work.order[n_roots], value)
+            at += 1
+        n_roots += 1
+    for step in range(n_roots, n):
         v, u = np.uint64(work.order[step]), np.uint64(work.parent[step])
         if table.binary:
             both = pairs[min(u, v), max(u, v)]
@@ -149,6 +177,34 @@ def mutual_information(
         )
 
 
+@helper
+def observation_share(penalty: Penalty, total: float, alpha: float) -> float:
+    """Return one over the effective number of observations in a node's smoothed counts."""
+    own = penalty.unit * total * (1 + 2 * alpha * penalty.leak)
+    return max((own + alpha**2 * penalty.variance) / (total + alpha) ** 2, _ROUNDING)
+
+
+@helper
+def weigh_edges(
+    table: Packed,
+    counts: np.ndarray,
+    total: float,
+    prior: np.ndarray,
+    alpha: float,
+    penalty: Penalty,
+    work: Workspace,
+) -> float:
+    """Fill ``work.information`` with the edges' weights, and return what one must exceed."""
+    one, scale = observation_share(penalty, total, alpha), 1 / (total + alpha)
+    if penalty.unit and not table.binary:
+        left_out_information(
+            table, counts, scale, prior, alpha * scale, one, work.lines, work.information
+        )
+        return _ROUNDING
+    mutual_information(table, counts, total, prior, alpha, work)
+    return BINARY_CHARGE * one if penalty.unit else -1.0
+
+
 @lean_kernel
 def fill_information(table: Packed, counts: np.ndarray, total: float, work: Workspace) -> None:
     """Fill ``work.information``, from counts that are not smoothed."""
@@ -177,7 +233,7 @@ def estimate(
     for step in range(n):
         v, u = work.order[step], work.parent[step]
         k = np.uint64(table.n_values[v])
-        for _ in range(table.n_values[u] if step else 1):
+        for _ in range(table.n_values[u] if u >= 0 else 1):
             mass = 0.0
             for entry in range(at, at + k):
                 # The floors undo rounding in the subtractions; no entry may reach zero.
@@ -197,6 +253,35 @@ def estimate(
     for start in range(0, n_entries, LANES):
         store(log_table, start, log(load(log_table, start)))
     return n_entries
+
+
+@helper
+def leave_one_out(
+    table: Packed,
+    total: float,
+    alpha: float,
+    shrinkage: float,
+    penalty: Penalty,
+    work: Workspace,
+    n: int,
+) -> None:
+    """After `estimate`, make each entry of the tables what it would be without one of its rows."""
+    seen, pseudo, log_table = work.seen, work.pseudo, work.log_table
+    at, pull, echo = np.uint64(0), shrinkage / 2 / (total + alpha), 1 + alpha * penalty.leak
+    for step in range(n):
+        u, k = work.parent[step], np.uint64(table.n_values[work.order[step]])
+        for _ in range(table.n_values[u] if u >= 0 else 1):
+            mass = 0.0
+            for entry in range(at, at + k):
+                mass += seen[entry] + pseudo[entry]
+            for entry in range(at, at + k):
+                # A row is in the count, in the prior, and in the marginal that shrinkage follows.
+                own, whole = min(seen[entry], penalty.unit) * echo, seen[entry] + pseudo[entry]
+                left = max(whole - own * (1 + pull * k), _LEAST_LEFT * whole)
+                log_table[entry] = left / max(mass - own, left)
+            at += k
+    for start in range(0, int64(at), LANES):
+        store(log_table, start, log(load(log_table, start)))
 
 
 @helper
