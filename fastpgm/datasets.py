@@ -1,4 +1,4 @@
-"""The papers' data sets, downloaded once and checked. docs/datasets.md credits their sources.
+"""Real data sets, downloaded once and checked. docs/datasets.md credits their sources.
 
 A file is looked for in the folder that ``FASTPGM_DATA`` names, then in the user's cache.
 With ``FASTPGM_OFFLINE=1`` nothing is downloaded.
@@ -6,12 +6,15 @@ With ``FASTPGM_OFFLINE=1`` nothing is downloaded.
 
 import copy
 import gzip
+import hashlib
 import os
 import time
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pooch
 import requests
 
@@ -26,6 +29,7 @@ __all__ = [
     "load_apa",
     "load_debd",
     "load_dublin_west",
+    "load_flying",
     "load_meath",
 ]
 
@@ -42,7 +46,15 @@ _FILES = {
     "meath": ["preflib/00001-00000003.soi"],
     "dublin_west": ["preflib/00001-00000002.soi"],
     "apa": ["apa/d_apa.RData"],
+    "flying": ["mixed/flying-etiquette.csv"],
 } | {n: [f"debd/{n}.{split}.data.gz" for split in ("ts", "valid", "test")] for n in DEBD_NAMES}
+_FLYING_COLUMNS = (  # in the order of the questions
+    *("flies", "reclines", "height", "has_children", "two_armrests", "middle_armrest"),
+    *("window_shade", "rude_to_move", "rude_to_chat", "times_up", "recliner_obliged"),
+    *("rude_to_recline", "ban_reclining", "rude_swap_friends", "rude_swap_family"),
+    *("rude_wake_bathroom", "rude_wake_walk", "rude_baby", "rude_unruly_child"),
+    *("used_electronics", "smoked", "gender", "age", "income", "education", "region"),
+)
 _TIMEOUTS = (3, 30)  # seconds to connect, and to wait for more bytes
 _PAUSE = 15  # seconds without downloads once the network has failed, so that many loads wait once
 _paused_until = 0.0
@@ -57,12 +69,24 @@ def _places() -> list[Path]:
     return [*([Path(own).expanduser()] if own else []), Path(pooch.os_cache("fastpgm"))]
 
 
+def _copy(place: Path, file: str) -> Path:
+    """Return where a folder keeps a file. A table may be kept gzipped."""
+    path, packed = place / file, place / f"{file}.gz"
+    is_packed = path.suffix == ".csv" and os.path.exists(packed) and not os.path.exists(path)
+    return packed if is_packed else path
+
+
 def _state(place: Path, file: str) -> str:
     try:
-        is_whole = pooch.file_hash(str(place / file)) == _REGISTRY.registry[file]
+        if (path := _copy(place, file)) == place / file:
+            digest = pooch.file_hash(str(path))
+        else:
+            digest = hashlib.sha256(gzip.decompress(path.read_bytes())).hexdigest()
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return "damaged"
     except OSError as error:
         return "absent" if isinstance(error, FileNotFoundError) else "unreadable"
-    return "whole" if is_whole else "damaged"
+    return "whole" if digest == _REGISTRY.registry[file] else "damaged"
 
 
 def _can_write(path: Path) -> bool:
@@ -101,9 +125,9 @@ def _fetch(file: str) -> Path:
     fault, writable = "", []
     for place in _places():
         if (state := _state(place, file)) == "whole":
-            return place / file
+            return _copy(place, file)
         if state != "absent":
-            fault = fault or f"{place / file} is {state}"
+            fault = fault or f"{_copy(place, file)} is {state}"
         if state != "unreadable" and _can_write(place / file):
             writable.append(place)
     try:
@@ -122,7 +146,7 @@ def is_available(name: str) -> bool:
     Parameters
     ----------
     name : str
-        "meath", "dublin_west", "apa" or one of `DEBD_NAMES`.
+        "meath", "dublin_west", "apa", "flying" or one of `DEBD_NAMES`.
 
     Returns
     -------
@@ -199,3 +223,19 @@ def load_apa() -> Rankings:
         warnings.filterwarnings("ignore", "Missing constructor")  # the plain matrix is wanted
         orders = np.array(rdata.read_rda(path)["d_apa"], np.int16, order="C")
     return Rankings._from_codes(orders - 1, ("Bevan", "Iscoe", "Kiesler", "Siegle", "Wright"))
+
+
+def load_flying() -> pd.DataFrame:
+    """Load FiveThirtyEight's survey of flying etiquette: 1,040 people, 26 questions.
+
+    Returns
+    -------
+    DataFrame
+        A categorical column for each question, under a short name; ``attrs["questions"]`` has
+        their wording. An unanswered question is a missing cell, and the respondents' numbers are
+        left out.
+    """
+    path = _fetch(*_FILES["flying"])
+    answers = pd.read_csv(path, dtype="category").drop(columns="RespondentID")
+    answers.attrs["questions"] = dict(zip(_FLYING_COLUMNS, answers.columns, strict=True))
+    return answers.set_axis(pd.Index(_FLYING_COLUMNS), axis=1)

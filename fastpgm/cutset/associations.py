@@ -1,0 +1,108 @@
+"""The association between each two columns, in a table and in a model.
+
+A matrix here has a row and a column for every category, so a block for each two table columns.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+from sklearn.utils.validation import check_is_fitted
+
+from fastpgm.core.checks import check_number, check_weights
+from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.encoding import Columns
+from fastpgm.cutset.information import counts_seen_together
+
+
+def pair_probabilities(model: Any) -> np.ndarray:
+    """Return a table model's exact joint probability of each two categories."""
+    columns = model._encoding
+    owner, categories = _owners(columns), np.arange(columns.starts[-1])
+    codes = np.full((len(owner), len(columns.labels)), -1, columns.code_type)
+    codes[categories, owner] = categories - columns.starts[owner]
+    return np.exp(model._log_prob(codes))[:, None] * model._expectation("marginals", codes)
+
+
+def departures(joint: np.ndarray, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """Return each block, scaled to sum to 1, less the product of its margins; and that product."""
+    owner = _owners(columns)
+    joint = _ratio(joint, _block_sums(joint, columns)[np.ix_(owner, owner)])
+    margins = np.add.reduceat(joint, columns.starts[:-1], 1)[:, owner]
+    product = margins * margins.T
+    return joint - product, product
+
+
+def chi_square_p_values(counts: np.ndarray, columns: Columns) -> np.ndarray:
+    """Test each two columns for independence, by Pearson's statistic on the categories seen."""
+    excess, product = departures(counts, columns)
+    statistic = _block_sums(counts, columns) * _block_sums(_ratio(excess**2, product), columns)
+    firsts = columns.starts[:-1]
+    n_seen = np.add.reduceat(np.add.reduceat(counts, firsts, 1) > 0, firsts, 0, dtype=int)
+    n_free = np.maximum(n_seen - 1, 0)
+    freedom = n_free * n_free.T
+    return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistic), 1.0)
+
+
+def associations_kept(
+    model: Any, X: Any, *, level: float = 0.001, sample_weight: Any = None
+) -> pd.DataFrame:
+    """Measure how much of each clear association in a table a model keeps.
+
+    An association is the joint distribution of two columns less the product of their marginals.
+    The share kept is the projection of the model's on the table's: 1 if they agree, and 0 if the
+    model takes the columns for independent.
+
+    Parameters
+    ----------
+    model : fitted table model
+    X : table
+        Usually the training rows. Each pair uses the rows in which neither cell is missing.
+    level : float, default=0.001
+        An association is clear if the p-value of Pearson's chi-square test is below this.
+    sample_weight : array of shape (n_rows,), optional
+        How many rows each row stands for.
+
+    Returns
+    -------
+    DataFrame
+        A row for each clear association, the clearest first: column, other, p_value and kept.
+
+    Examples
+    --------
+    >>> from fastpgm import ChowLiuTree
+    >>> X = [[0, 0, 0], [0, 0, 1], [1, 1, 0], [1, 1, 1]] * 100
+    >>> associations_kept(ChowLiuTree().fit(X), X)[["column", "other", "kept"]].round(1)
+       column  other  kept
+    0       0      1   1.0
+    """
+    check_is_fitted(model)
+    if not isinstance(columns := getattr(model, "_encoding", None), Columns):
+        raise TypeError(f"expected a model of a table; got {type(model).__name__}")
+    check_number("level", level, 0, 1, strict=True)
+    codes = columns.encode(X, **model._reading)
+    if not len(codes):
+        raise ValueError("X has no rows")
+    rows = TrainingSet(columns, codes, check_weights(sample_weight, len(codes)))
+    counts = counts_seen_together(rows).astype(float)
+    p_values = chi_square_p_values(counts, columns)
+    seen, modelled = (departures(each, columns)[0] for each in (counts, pair_probabilities(model)))
+    kept = _ratio(_block_sums(seen * modelled, columns), _block_sums(seen**2, columns))
+    i, j = np.nonzero(np.triu(p_values < level, 1))
+    labels = pd.Index(columns.labels, tupleize_cols=False)
+    pairs = {"column": labels[i], "other": labels[j], "p_value": p_values[i, j], "kept": kept[i, j]}
+    return pd.DataFrame(pairs).sort_values("p_value", kind="stable", ignore_index=True)
+
+
+def _owners(columns: Columns) -> np.ndarray:
+    return np.repeat(np.arange(len(columns.labels)), columns.n_values)
+
+
+def _block_sums(matrix: np.ndarray, columns: Columns) -> np.ndarray:
+    firsts = columns.starts[:-1]
+    return np.add.reduceat(np.add.reduceat(matrix, firsts, 0), firsts, 1)
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
