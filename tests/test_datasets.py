@@ -139,6 +139,28 @@ def test_downloads_can_be_forbidden(server, monkeypatch):
     assert server.asked == []
 
 
+def test_a_table_is_downloaded_plain_and_may_be_kept_gzipped(server, monkeypatch, tmp_path):
+    file, header = "mixed/flying-etiquette.csv", ",".join(f"q{j}" for j in range(26))
+    server.content = f"RespondentID,{header}\n7,{'Yes,' * 25}\n".encode()
+    digest = hashlib.sha256(server.content).hexdigest()
+    monkeypatch.setitem(datasets._REGISTRY.registry, file, digest)
+    packed = tmp_path / "own" / f"{file}.gz"
+    packed.parent.mkdir(parents=True)
+    monkeypatch.setenv("FASTPGM_DATA", str(tmp_path / "own"))
+    whole = gzip.compress(server.content)
+    packed.write_bytes(whole)
+    answers = datasets.load_flying()
+    assert answers.iloc[0].isna().tolist() == [False] * 25 + [True]
+    assert answers.attrs["questions"]["height"] == "q2"
+    for damaged in whole[:-9], b"not gzip", whole[:12] + bytes(40), gzip.compress(b"other"):
+        packed.write_bytes(damaged)
+        assert not datasets.is_available("flying")
+    assert server.asked == []
+    assert datasets.load_flying().equals(answers)
+    assert datasets.is_available("flying")
+    assert server.asked[0].endswith("/flying-etiquette-survey/flying-etiquette.csv")
+
+
 def test_names():
     files = {file for files in datasets._FILES.values() for file in files}
     assert files == set(datasets._REGISTRY.registry)
@@ -151,5 +173,6 @@ def test_real_data(real_data):
     assert (len(apa), len(apa.complete()), apa.items[1]) == (15_449, 5738, "Iscoe")
     assert (meath.shape, len(meath.complete())) == ((64_081, 14), 2490)
     assert datasets.load_dublin_west().shape == (29_988, 9)
+    assert datasets.load_flying().shape == (1040, 26)
     parsed = np.loadtxt(real_data / "debd/nltcs.valid.data.gz", np.uint8, delimiter=",")
     np.testing.assert_array_equal(datasets.load_debd("nltcs")[1], parsed, strict=True)

@@ -1,5 +1,6 @@
 """The papers' experiments: seeded functions that return tidy DataFrames and draw nothing."""
 
+from fastpgm.cutset.associations import associations_kept
 from fastpgm.experiments.cells import Cells
 from fastpgm.experiments.default_models import default_network, ensemble_accuracy
 from fastpgm.experiments.elections import (
@@ -16,9 +17,11 @@ from fastpgm.experiments.riffle_simulations import (
     structure_recovery,
 )
 from fastpgm.experiments.slides import bagging_curve, network_growth, slides_table
+from fastpgm.experiments.surveys import survey_associations
 
 __all__ = [
     "Cells",
+    "associations_kept",
     "bagging_curve",
     "default_network",
     "election_tree",
@@ -33,4 +36,5 @@ __all__ = [
     "simulated_likelihoods",
     "slides_table",
     "structure_recovery",
+    "survey_associations",
 ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fastpgm.core.model import Model
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.datasets import DEBD_NAMES
@@ -14,12 +15,18 @@ from fastpgm.experiments.cells import Cells, Table
 from fastpgm.experiments.slides import load_splits
 
 
+def _n_models(model: Model) -> int:
+    members = getattr(model, "estimators_", None)
+    return 1 if members is None else sum(map(_n_models, members))
+
+
 def _ensemble_cell(dataset: str, effort: float, max_rows: int | None, seed: int) -> Table:
     train, valid, test = load_splits(dataset, max_rows)
     start = time.perf_counter()
     model = CutsetEnsemble(effort, random_state=seed).fit(train, X_val=valid)
     seconds = time.perf_counter() - start
-    return [{"dataset": dataset, "ours": model.score(test), "seconds": seconds}]
+    costs = {"seconds": seconds, "n_models": _n_models(model)}
+    return [{"dataset": dataset, "ours": model.score(test), **costs}]
 
 
 def ensemble_accuracy(
@@ -44,15 +51,21 @@ def ensemble_accuracy(
     Returns
     -------
     DataFrame
-        dataset, ours (mean test log-likelihood), seconds (to fit), slides_best, published_best
-        with its method and source, and whether ours matches each at the published precision.
+        dataset, ours (mean test log-likelihood), seconds (to fit) and n_models (the single models
+        in the ensemble, at any depth); slides_best; published_best (of tractable models) with its
+        method and source; MADE, VAE, their neural_source and the better of them, neural_best.
+        matches_slides, matches_published and matches_neural say whether ours is at or above each
+        best, at the published precision.
     """
     shared = {"effort": effort, "max_rows": max_rows, "seed": random_state}
     settings = [{"dataset": dataset, **shared} for dataset in datasets]
     frame = (cells or Cells()).run(_ensemble_cell, settings, "CutsetEnsemble", serial=True)
     published = pd.read_csv(Path(__file__).with_name("best_published.csv"))
-    frame = frame.merge(published, on="dataset", how="left")
-    for name in "slides", "published":
+    neural = pd.read_csv(Path(__file__).with_name("neural_published.csv"))
+    neural["neural_best"] = neural[["MADE", "VAE"]].max(axis=1)
+    for others in published, neural.rename(columns={"source": "neural_source"}):
+        frame = frame.merge(others, on="dataset", how="left")
+    for name in "slides", "published", "neural":
         pairs = zip(frame["ours"], frame[f"{name}_best"], strict=True)
         frame[f"matches_{name}"] = [
             None if pd.isna(best) else round(ours, 2 if round(best, 2) == best else 3) >= best

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastpgm import experiments as ex
 from fastpgm import plotting
+from fastpgm.results.accuracy import ensemble_figure, survey_figure
 
 TITLES = {
     "figure-3a": "Figure 3(a): recovering a 4-thin chain of 16 items",
@@ -27,7 +28,8 @@ TITLES = {
     "slides-comparison": "Ours against the slides' table, in per cent (from the same cells)",
     "bagging-curve": "Test log-likelihood against the number of bagged members",
     "default-network": "CutsetNetwork() against ChowLiuTree() on the 20 benchmarks",
-    "cutset-ensemble": "CutsetEnsemble() against the slides' best and the best published",
+    "cutset-ensemble": "CutsetEnsemble() against published tractable and neural models",
+    "survey-associations": "How much of the flying survey's associations the default models keep",
 }
 OWN_BALLOTS = {  # those that take a user's ballots, and their titles then
     "figure-4a": "Features of the hierarchy of all complete ballots that subsamples recover",
@@ -108,19 +110,10 @@ def _growth(frame: pd.DataFrame) -> Any:
     return plotting.plot_growth(frame.attrs["networks"], titles=titles)
 
 
-def _gains(gains: pd.DataFrame, label: str = "ChowLiuTree()", by: str | None = None) -> Any:
-    ax = plotting.plot_dots(gains.dropna(subset="gain"), "gain", "dataset", by=by, baseline=0)
-    ax.set_xlabel(f"mean test log-likelihood, % better than {label}")
+def _gains(gains: pd.DataFrame) -> Any:
+    ax = plotting.plot_dots(gains, "gain", "dataset", baseline=0)
+    ax.set_xlabel("mean test log-likelihood, % better than ChowLiuTree()")
     return ax
-
-
-def _ensemble(frame: pd.DataFrame) -> Any:
-    rivals = {"published_best": "best published", "slides_best": "best of the slides"}
-    gains = [
-        frame.assign(rival=name, gain=100 * (1 - frame["ours"] / frame[column]))
-        for column, name in rivals.items()
-    ]
-    return _gains(pd.concat(gains), "the other result", by="rival")
 
 
 _TRIALS = {"sizes": (10, 100, 1000, 10_000), "n_trials": 6}
@@ -147,5 +140,6 @@ ENTRIES = {
     "slides-comparison": Entry(ex.slides_table, _comparison, _SMALL | {"n_estimators": 3}),
     "bagging-curve": Entry(ex.bagging_curve, _bagging, _SMALL | {"n_estimators": 5}),
     "default-network": Entry(ex.default_network, _gains, _SMALL),
-    "cutset-ensemble": Entry(ex.ensemble_accuracy, _ensemble, _SMALL | {"effort": 0.2}),
+    "cutset-ensemble": Entry(ex.ensemble_accuracy, ensemble_figure, _SMALL | {"effort": 0.2}),
+    "survey-associations": Entry(ex.survey_associations, survey_figure, {"effort": 0.1}),
 }

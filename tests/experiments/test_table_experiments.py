@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastpgm import CutsetEnsemble, datasets, experiments
+from fastpgm import Bagging, ChowLiuTree, CutsetEnsemble, datasets, experiments, reproduce
 from fastpgm.cli import main
 from fastpgm.experiments import default_models, slides
 from fastpgm.results.catalogue import TITLES
@@ -45,8 +45,44 @@ def test_the_bagging_curve_ends_at_the_tables_value(real_data):
 
 def test_the_ensemble_is_scored_on_the_test_split(real_data):
     train, valid, test = slides.load_splits("nltcs", 600)
-    expected = CutsetEnsemble(0.1).fit(train, X_val=valid).score(test)
-    assert experiments.ensemble_accuracy(**SMALL, effort=0.1)["ours"].item() == expected
+    model = CutsetEnsemble(0.1).fit(train, X_val=valid)
+    row = experiments.ensemble_accuracy(**SMALL, effort=0.1)
+    assert row["ours"].item() == model.score(test)
+    assert row["n_models"].item() >= len(model.estimators_)
+
+
+def test_single_models_are_counted_at_any_depth():
+    X = np.random.default_rng(0).integers(2, size=(200, 4))
+    assert default_models._n_models(Bagging(Bagging(ChowLiuTree(), 3), 2).fit(X)) == 6
+
+
+@pytest.mark.parametrize(
+    ("dataset", "ours", "matches"),
+    [
+        ("baudio", -38.674, True),
+        ("baudio", -38.7, False),  # above MADE alone
+        ("kdd", -2.1, False),  # above the VAE alone
+        ("kosarek", -10.6, True),  # MADE has no figure
+    ],
+)
+def test_a_neural_match_is_with_both_models(dataset, ours, matches, monkeypatch):
+    row = {"dataset": dataset, "ours": ours, "seconds": 3.0, "n_models": 5}
+    monkeypatch.setattr(default_models, "_ensemble_cell", lambda **_: [row])
+    result = reproduce("cutset-ensemble", datasets=[dataset])
+    assert result.table["matches_neural"].item() == matches
+    assert result.figure.axes[1].get_xlabel().endswith(f"on {int(matches)} of 1")
+    for ax in result.figure.axes:
+        low, high = ax.get_xlim()
+        assert not any(x <= low or x >= high for line in ax.lines for x in line.get_xdata())
+
+
+def test_the_survey_holds_out_every_fourth_row(real_data):
+    answers = datasets.load_flying()
+    model = ChowLiuTree().fit(answers[answers.index % 4 > 0])
+    pairs = experiments.survey_associations(["ChowLiuTree"])
+    assert len(pairs) == 64
+    assert (pairs["log_likelihood"] == model.score(answers[::4])).all()
+    assert (pairs["median_kept"] == pairs["kept"].median()).all()
 
 
 @pytest.mark.parametrize(

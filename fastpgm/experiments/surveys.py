@@ -1,0 +1,67 @@
+"""The default table models on a real survey."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from fastpgm.core.checks import check_choice
+from fastpgm.cutset.associations import associations_kept
+from fastpgm.cutset.network import CutsetNetwork
+from fastpgm.cutset.tree import ChowLiuTree
+from fastpgm.datasets import load_flying
+from fastpgm.ensemble.cutset import CutsetEnsemble
+from fastpgm.experiments.cells import Cells, Table
+
+_MODELS: dict[str, Any] = {
+    model.__name__: model for model in (ChowLiuTree, CutsetNetwork, CutsetEnsemble)
+}
+
+
+def _survey_cell(name: str, effort: float, seed: int) -> Table:
+    answers = load_flying()
+    test = answers.iloc[::4]
+    train, model = answers.drop(test.index), _MODELS[name]()
+    settings = {"effort": effort, "random_state": seed}
+    model.set_params(**{key: settings[key] for key in settings.keys() & model.get_params()})
+    start = time.perf_counter()
+    model.fit(train)
+    seconds = time.perf_counter() - start
+    pairs = associations_kept(model, train)
+    pairs.insert(0, "model", name)
+    whole = {"median_kept": pairs["kept"].median(), "log_likelihood": model.score(test)}
+    return pairs.assign(**whole, seconds=seconds).to_dict("records")
+
+
+def survey_associations(
+    models: Sequence[str] = tuple(_MODELS),
+    *,
+    effort: float = 1.0,
+    random_state: int = 0,
+    cells: Cells | None = None,
+) -> pd.DataFrame:
+    """Measure how much of the flying survey's clear associations the default models keep.
+
+    Every fourth row, from the first, is held out for the score. The associations are those of the
+    training rows, as `associations_kept` finds them.
+
+    Parameters
+    ----------
+    models : list of str, default: all
+        Of "ChowLiuTree", "CutsetNetwork", "LatentMixture" and "CutsetEnsemble".
+    effort : float, default=1.0
+        Of the ensemble.
+    random_state : int, default=0
+    cells : Cells, optional
+
+    Returns
+    -------
+    DataFrame
+        A row for each model and association: model, column, other, p_value, kept, and the model's
+        median_kept, log_likelihood (mean, of the test rows) and seconds (to fit).
+    """
+    for name in models:
+        check_choice("model", name, _MODELS)
+    settings = [{"name": name, "effort": effort, "seed": random_state} for name in models]
+    return (cells or Cells()).run(_survey_cell, settings, "survey", serial=True)
