@@ -7,6 +7,7 @@ from typing import Any as _Any
 from fastpgm._version import __version__
 from fastpgm.core.errors import DataWarning
 from fastpgm.cutset.information import mutual_information
+from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.ensemble.bagging import Bagging
@@ -34,6 +35,7 @@ __all__ = [
     "CutsetNetwork",
     "DataWarning",
     "Hierarchy",
+    "LatentMixture",
     "Mixture",
     "PlackettLuce",
     "Rankings",

@@ -26,6 +26,7 @@ MODELS = {
     "ChowLiuTree": fp.ChowLiuTree(),
     "CutsetNetwork": fp.CutsetNetwork(alpha=[1, 2.5]),
     "CutsetEnsemble": fp.CutsetEnsemble(0.001),
+    "LatentMixture": fp.LatentMixture(64, max_iter=20),
     "Bagging": fp.Bagging(fp.CutsetNetwork(), 2),
     "Mixture": fp.Mixture(fp.ChowLiuTree(), 2),
     "Stacking": fp.Stacking([fp.PlackettLuce(), fp.RiffleModel()]),

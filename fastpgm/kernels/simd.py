@@ -274,3 +274,58 @@ def mirror(_: Any, matrix: Any, row: Any, column: Any) -> Any:
             builder.store(vector, line(values[2], k, values[1]), align=1)
 
     return types.void(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return ``a * b + c``, fused where the CPU can. `a` may be a scalar."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        first = _as_vector(context, builder, values[0], a, b.dtype)
+        return _call(builder, "fmuladd", first, *values[1:])
+
+    return b(a, b, b), emit
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        value = values[0]
+        for half in 4, 2, 1:
+            low, high = (list(range(start, start + half)) for start in (0, half))
+            value = builder.fadd(*(_shuffle(builder, value, value, k) for k in (low, high)))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def reciprocal(_: Any, vector: Any) -> Any:
+    """Return one over each lane."""
+    return vector(vector), lambda _, b, __, values: b.fdiv(values[0].type(1.0), values[0])
+
+
+@intrinsic
+def exp(_: Any, vector: Any) -> Any:
+    """Return e to each lane, which must not overflow. It never falls below 1e-26, or 1e-260.
+
+    With x = n log 2 + r, it is 2^n times a series in r. In float32 it has five digits.
+    """
+    width = vector.dtype.bitwidth
+    fraction_bits, degree = np.finfo(f"float{width}").nmant, 5 if width == 32 else 11
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        floats, integers = values[0].type, _integers(vector.dtype)
+        x = _larger(builder, values[0], floats(-60.0 if width == 32 else -600.0))
+        shift = floats(1.5 * 2.0**fraction_bits)  # rounds n, and leaves it in the lowest bits
+        shifted = _call(builder, "fmuladd", x, floats(1 / math.log(2)), shift)
+        r = _call(builder, "fmuladd", builder.fsub(shifted, shift), floats(-math.log(2)), x)
+        series = floats(1 / math.factorial(degree))
+        for power in range(degree - 1, -1, -1):
+            series = _call(builder, "fmuladd", series, r, floats(1 / math.factorial(power)))
+        power = builder.shl(builder.bitcast(shifted, integers), integers(fraction_bits))
+        return builder.bitcast(builder.add(builder.bitcast(series, integers), power), floats)
+
+    return vector(vector), emit

@@ -16,6 +16,7 @@ from fastpgm import (
     CutsetEnsemble,
     CutsetNetwork,
     DataWarning,
+    LatentMixture,
     Mixture,
     Rankings,
     Stacking,
@@ -280,6 +281,7 @@ def expected_failures(model):
         Mixture(ChowLiuTree(), 2, max_iter=2),
         Stacking([ChowLiuTree()]),
         CutsetEnsemble(0.01),
+        LatentMixture(64, max_iter=4),
     ],
     expected_failed_checks=expected_failures,
 )

@@ -6,7 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from table_twins import check_queries, check_samples, dependent_codes, with_gaps
 
-from fastpgm import Bagging, ChowLiuTree, CutsetEnsemble, CutsetNetwork, Mixture, Stacking
+from fastpgm import (
+    Bagging,
+    ChowLiuTree,
+    CutsetEnsemble,
+    CutsetNetwork,
+    LatentMixture,
+    Mixture,
+    Stacking,
+)
 from fastpgm.cutset.thin import ThinNetwork
 
 SINGLE = [
@@ -15,7 +23,10 @@ SINGLE = [
     CutsetNetwork("random", alpha=5, min_samples_split=30),
     ThinNetwork(32, min_gain=0.01),
 ]
+LATENT = LatentMixture(320, max_iter=30)
 ENSEMBLES = [
+    LATENT,
+    Stacking([Bagging(LATENT, 2), Mixture(LATENT, 2, max_iter=1)]),
     Bagging(SINGLE[2], 3),
     Mixture(ChowLiuTree(), 3, max_iter=3),
     Stacking([SINGLE[1], Mixture(SINGLE[3], 2, max_iter=2)]),

@@ -1,0 +1,284 @@
+"""A latent mixture's components, decoded from their points 64 at a time and used while in cache.
+
+A *tile* has a component in each of its columns. Its lines are the logits of the values against each
+column's most common one, then the terms for missing cells. A row's log-probability under each
+component is the sum of a short list of lines, as the most common values add nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.simd import (
+    LANES,
+    exp,
+    lane_max,
+    lane_sum,
+    like,
+    load,
+    log,
+    maximum,
+    multiply_add,
+    reciprocal,
+    store,
+)
+
+TILE = 64
+INPUTS = 16  # a point's coordinates, padded with zeros, and last a constant 1
+MAX_LOGIT = 35.0  # so that no ratio of probabilities overflows
+
+
+class Decoder(NamedTuple):
+    """A network from a point to the logits, with one layer of rectified units and a linear term."""
+
+    hidden: np.ndarray  # [unit, input]
+    output: np.ndarray  # [logit, input or unit], padded to a multiple of 4 logits
+    first: np.ndarray  # [column + 1]: its first logit
+    starts: np.ndarray  # [column + 1]: its first value among those of all columns
+    line: np.ndarray  # [value]: its logit, or the tile's line of zeros
+    likelihood: np.ndarray  # [line]: of each logit's value in a missing cell; then of the commonest
+
+
+class Scratch(NamedTuple):
+    """One thread's tiles.
+
+    After the logits, `tile` has two lines for each column: what a missing cell adds, and minus
+    that. Then come the log-probability of the commonest values, that of an empty row, and zeros.
+    """
+
+    features: np.ndarray  # [input or unit, component]
+    tile: np.ndarray  # [line, component]
+    odds: np.ndarray  # [2, line, component]: the exponential of the tile, and of minus it
+    shares: np.ndarray  # [component]
+
+
+class Posterior(NamedTuple):
+    """Sums over components, by row. Those in units of probability are divided by ``exp(top)``."""
+
+    top: np.ndarray  # [row]: the log-probability under the best component
+    mass: np.ndarray  # [row]
+    best: np.ndarray  # [row]: that component
+    drawn: np.ndarray  # [row, draw]: components from the posterior
+    threshold: np.ndarray  # [row, draw]: the mass at which each gives way to a later one
+    coordinates: np.ndarray  # [row, input], or empty
+    wanted: np.ndarray  # [row, column]: which cells need `derivative`; or empty
+    derivative: np.ndarray  # [row, value]: P(value, the other cells)
+
+
+@helper
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, add: bool) -> None:
+    """Set `out`, of 4m by 16n, to a matrix product, or add that. BLAS would bring threads."""
+    for i in range(0, len(out), 4):
+        for j in range(0, out.shape[1], 2 * LANES):
+            a = b = c = d = e = f = g = h = like(out, 0.0)
+            for k in range(len(right)):
+                low, high = load(right, (k, j)), load(right, (k, j + LANES))
+                w, x = left[np.uint64(i), k], left[np.uint64(i + 1), k]
+                y, z = left[np.uint64(i + 2), k], left[np.uint64(i + 3), k]
+                a, b = multiply_add(w, low, a), multiply_add(w, high, b)
+                c, d = multiply_add(x, low, c), multiply_add(x, high, d)
+                e, f = multiply_add(y, low, e), multiply_add(y, high, f)
+                g, h = multiply_add(z, low, g), multiply_add(z, high, h)
+            for n, vector in enumerate((a, b, c, d, e, f, g, h)):
+                at = i + n // 2, j + LANES * (n % 2)
+                store(out, at, load(out, at) + vector if add else vector)
+
+
+@helper
+def decode(net: Decoder, points: np.ndarray, work: Scratch) -> None:
+    """Fill the tile's logits for 64 points."""
+    features, tile, zero = work.features, work.tile, like(work.tile, 0.0)
+    for k in range(TILE):
+        for i in range(INPUTS):
+            features[i, k] = points[k, i]
+    multiply(net.hidden, features[:INPUTS], features[INPUTS:], False)
+    for unit in range(INPUTS, len(features)):
+        for k in range(0, TILE, LANES):
+            store(features, (unit, k), maximum(load(features, (unit, k)), zero))
+    multiply(net.output, features, tile[: len(net.output)], False)
+    least = like(tile, -MAX_LOGIT)
+    for v in range(net.first[-1]):
+        for k in range(0, TILE, LANES):
+            store(tile, (v, k), 0.0 - maximum(0.0 - maximum(load(tile, (v, k)), least), least))
+
+
+@helper
+def _normalise(net: Decoder, work: Scratch) -> None:
+    """Fill the tile's other lines."""
+    tile, n_logits, n_columns = work.tile, net.first[-1], len(net.first) - 1
+    ends = n_logits + 2 * n_columns
+    for k in range(0, TILE, LANES):
+        for end in range(ends, ends + 3):
+            store(tile, (end, k), 0.0)
+    for j in range(n_columns):
+        restricted = net.likelihood[n_logits + j] != 1
+        for v in range(net.first[j], net.first[j + 1]):
+            restricted |= net.likelihood[v] != 1
+        for k in range(0, TILE, LANES):
+            total, allowed = like(tile, 1.0), like(tile, net.likelihood[n_logits + j])
+            for v in range(net.first[j], net.first[j + 1]):
+                odds = exp(load(tile, (v, k)))
+                total, allowed = total + odds, multiply_add(net.likelihood[v], odds, allowed)
+            norm = log(total)
+            missing = log(allowed) if restricted else norm
+            store(tile, (n_logits + j, k), missing)
+            store(tile, (n_logits + n_columns + j, k), 0.0 - missing)
+            store(tile, (ends, k), load(tile, (ends, k)) - norm)
+            store(tile, (ends + 1, k), load(tile, (ends + 1, k)) + (missing - norm))
+
+
+@lean_kernel
+def list_lines(net: Decoder, codes: np.ndarray, stops: np.ndarray, lines: np.ndarray) -> None:
+    """List each row's lines, from the commonest row or from the empty one, whichever is nearer."""
+    n_logits, n_columns, n = net.first[-1], codes.shape[1], 0
+    for r, row in enumerate(codes):
+        n_missing = 0
+        for code in row:
+            n_missing += code < 0
+        from_empty = 2 * n_missing > n_columns
+        for j in range(n_columns):
+            if row[j] >= 0 and net.line[net.starts[j] + row[j]] < n_logits:
+                lines[n] = net.line[net.starts[j] + row[j]]
+                n += 1
+            if (row[j] >= 0) == from_empty:
+                lines[n] = n_logits + n_columns * from_empty + j
+                n += 1
+        lines[n] = n_logits + 2 * n_columns + from_empty
+        n += 1
+        stops[r + 1] = n
+
+
+@helper
+def _uniform(state: np.ndarray) -> float:
+    """Return the next number in (0, 1] of a SplitMix64 stream."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = (state[0] ^ state[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return ((bits >> np.uint64(11)) + np.uint64(1)) * 2.0**-53
+
+
+@helper
+def _raise_top(out: Posterior, r: int, top: float) -> None:
+    scale = np.exp(out.top[r] - top)
+    out.top[r] = top
+    out.mass[r] *= scale
+    for draw in range(out.drawn.shape[1]):
+        out.threshold[r, draw] *= scale
+    for i in range(out.coordinates.shape[1]):
+        out.coordinates[r, i] *= scale
+    for value in range(out.derivative.shape[1]):
+        out.derivative[r, value] *= scale
+
+
+@helper
+def _dot(shares: np.ndarray, matrix: np.ndarray, line: Any) -> float:
+    total = load(shares, 0) * load(matrix, (line, 0))
+    for k in range(LANES, TILE, LANES):
+        total = multiply_add(load(shares, k), load(matrix, (line, k)), total)
+    return lane_sum(total)
+
+
+@helper
+def _add_derivatives(net: Decoder, row: np.ndarray, work: Scratch, out: Posterior, r: int) -> None:
+    """Divide each wanted cell's term out of the components' shares, and put each value's in."""
+    shares, rest, odds = work.shares[:TILE], work.shares[TILE:], work.odds[0]
+    for j in range(len(row)):
+        if out.wanted[r, j]:
+            own = net.first[-1] + j if row[j] < 0 else net.line[net.starts[j] + row[j]]
+            for k in range(0, TILE, LANES):
+                store(rest, k, load(shares, k) * load(work.odds, (1, own, k)))
+            for value in range(net.starts[j], net.starts[j + 1]):
+                at = np.uint64(value)
+                out.derivative[r, at] += _dot(rest, odds, net.line[at])
+
+
+@lean_kernel
+def weigh(
+    net: Decoder,
+    points: np.ndarray,
+    begin: int,
+    end: int,
+    codes: np.ndarray,
+    stops: np.ndarray,
+    lines: np.ndarray,
+    cutoff: float,
+    random: np.ndarray,
+    work: Scratch,
+    out: Posterior,
+) -> None:
+    """Add a range of components to `out`, but for tiles over `cutoff` nats below a row's best."""
+    tile, shares = work.tile, work.shares
+    for start in range(begin, end, TILE):
+        decode(net, points[start:], work)
+        _normalise(net, work)
+        for v in range(len(tile) if out.wanted.size else 0):
+            for k in range(0, TILE, LANES):
+                odds = exp(load(tile, (v, k))) if v < len(net.likelihood) else like(tile, 1.0)
+                store(work.odds, (0, v, k), odds)
+                store(work.odds, (1, v, k), reciprocal(odds))
+        for r in range(len(codes)):
+            a = b = c = d = e = f = g = h = like(tile, 0.0)
+            for at in range(stops[r], stops[r + 1]):
+                v = lines[np.uint64(at)]
+                a, b = a + load(tile, (v, 0)), b + load(tile, (v, 8))
+                c, d = c + load(tile, (v, 16)), d + load(tile, (v, 24))
+                e, f = e + load(tile, (v, 32)), f + load(tile, (v, 40))
+                g, h = g + load(tile, (v, 48)), h + load(tile, (v, 56))
+            low, high = maximum(maximum(a, b), maximum(c, d)), maximum(maximum(e, f), maximum(g, h))
+            top = lane_max(maximum(low, high))
+            if top < out.top[r] - cutoff:
+                continue
+            is_best = top > out.top[r]
+            if is_best:
+                _raise_top(out, r, top)
+            top = out.top[r]
+            a, b, c, d = exp(a - top), exp(b - top), exp(c - top), exp(d - top)
+            e, f, g, h = exp(e - top), exp(f - top), exp(g - top), exp(h - top)
+            for n, vector in enumerate((a, b, c, d, e, f, g, h)):
+                store(shares, LANES * n, vector)
+            mass = lane_sum(((a + b) + (c + d)) + ((e + f) + (g + h)))
+            out.mass[r] += mass
+            for k in range(TILE if is_best else 0):
+                if shares[k] == 1:
+                    out.best[r] = start + k
+            for draw in range(out.drawn.shape[1]):  # a reservoir that skips ahead
+                if out.mass[r] > out.threshold[r, draw]:
+                    k, left = 0, mass * _uniform(random) - shares[0]
+                    while left > 0 and k < TILE - 1:
+                        k += 1
+                        left -= shares[k]
+                    out.drawn[r, draw] = start + k
+                    out.threshold[r, draw] = out.mass[r] / _uniform(random)
+            for i in range(out.coordinates.shape[1]):
+                out.coordinates[r, i] += _dot(shares, work.features, i)
+            if out.wanted.size:
+                _add_derivatives(net, codes[r], work, out, r)
+
+
+@lean_kernel
+def complete(
+    net: Decoder, points: np.ndarray, uniforms: np.ndarray, work: Scratch, codes: np.ndarray
+) -> None:
+    """Fill each row's gaps from its own point: by a draw, or with no `uniforms` its mode."""
+    tile, n_logits = work.tile, net.first[-1]
+    for r, row in enumerate(codes):
+        k = r % TILE
+        if k == 0:
+            decode(net, points[r:], work)
+            for v in range(n_logits):
+                for lane in range(0, TILE, LANES):
+                    store(tile, (v, lane), exp(load(tile, (v, lane))) * net.likelihood[v])
+        for j in range(len(row)):
+            if row[j] >= 0:
+                continue
+            total, best = net.likelihood[n_logits + j], 0.0
+            for v in range(net.first[j], net.first[j + 1]):
+                total += tile[v, k]
+            left = total * uniforms[r, j] if uniforms.size else 0.0
+            for value in range(net.starts[j + 1] - net.starts[j]):
+                v = net.line[net.starts[j] + value]
+                odds = tile[v, k] if v < n_logits else net.likelihood[n_logits + j]
+                if (left >= 0 and odds > 0) if uniforms.size else odds > best:
+                    row[j], best = value, odds
+                left -= odds
