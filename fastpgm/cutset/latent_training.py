@@ -114,7 +114,9 @@ class Trainer:
             for rows in resampled(train, n_rows + -n_rows % size, self.rng).reshape(-1, size):
                 yield train.codes[rows]
 
-    def _steps(self, train: TrainingSet, alpha: float, rate: float, n_points: int) -> Iterator[None]:
+    def _steps(
+        self, train: TrainingSet, alpha: float, rate: float, n_points: int
+    ) -> Iterator[None]:
         """Train without end, and yield after each step."""
         net = self.decoder(self.state[0])
         decay = self._precision(alpha) / np.float32(max(train.weight.sum(), 1e-6))
@@ -123,7 +125,10 @@ class Trainer:
         for codes in self._chunks(train):
             start = self.rng.integers(_N_POOLED // n_points) * n_points
             flips = np.append(self.rng.choice([-1, 1], INPUTS - 1), 1).astype(np.float32)
-            points, seed = self.pool[start : start + n_points] * flips, int(self.rng.integers(2**63))
+            points, seed = (
+                self.pool[start : start + n_points] * flips,
+                int(self.rng.integers(2**63)),
+            )
             drawn = decoder.weigh(
                 net, points, codes, self.n_jobs, n_draws=_N_DRAWS, seed=seed
             ).drawn
@@ -169,7 +174,14 @@ class Trainer:
         return best, alpha
 
     def _improve(
-        self, train: TrainingSet, valid: TrainingSet, max_iter: int, bar: Any, best: Decoder, alpha: float, stage: int
+        self,
+        train: TrainingSet,
+        valid: TrainingSet,
+        max_iter: int,
+        bar: Any,
+        best: Decoder,
+        alpha: float,
+        stage: int,
     ) -> Decoder:
         """Train until validation rows stall. Return `best`, unless a decoder on the way beat it."""
         rate, n_points = _STAGES[stage]

@@ -1,4 +1,4 @@
-"""What the single table models share: each is a `Circuit`, and differs only in its learner."""
+"""What trees and networks share: each is a `Circuit`, and differs only in its learner."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -6,37 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from fastpgm.core.checks import check_choice
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit, missing, storage
-from fastpgm.cutset.family import TABLES
+from fastpgm.cutset.base import TableModel
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet, observation_weight
-from fastpgm.cutset.queries import TableQueries
 from fastpgm.kernels.tables.inference import Circuit
 
 _STRUCTURE_ROUNDS = 3  # of stochastic EM with the model's own learner
 
 
-class TableModel(TableQueries):
-    """A model of a discrete table."""
+class CircuitModel(TableModel):
+    """A model that is one circuit."""
 
-    _family = TABLES
     _circuit: Circuit
-    handle_unknown: str
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        accepted = tags.input_tags
-        accepted.categorical = accepted.string = accepted.sparse = accepted.allow_nan = True
-        return tags
-
-    def _check_params(self) -> None:
-        check_choice("handle_unknown", self.handle_unknown, ["error", "missing"])
-
-    @property
-    def _reading(self) -> dict[str, Any]:
-        return {"lenient": self.handle_unknown == "missing"}
 
     @property
     def _validates(self) -> bool:

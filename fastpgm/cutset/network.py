@@ -14,7 +14,7 @@ from fastpgm.core.display import Drawn
 from fastpgm.core.parallel import in_blocks, n_threads
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
-from fastpgm.cutset.model import TableModel
+from fastpgm.cutset.model import CircuitModel
 from fastpgm.cutset.packing import PackedSet, observation_weight
 from fastpgm.cutset.tree import AUTO_SHRINKAGE, MIN_ALPHA
 from fastpgm.persistence.arrays import stored
@@ -30,7 +30,7 @@ def _options(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
 
 
-class CutsetNetwork(Drawn, TableModel):
+class CutsetNetwork(Drawn, CircuitModel):
     """A decision tree with a Chow-Liu tree at each leaf: a density model with exact inference.
 
     With no arguments it tunes and prunes itself on validation rows. Giving `alpha` selects the

@@ -9,7 +9,7 @@ from fastpgm.core.parallel import checkpoint
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.circuit import table_sizes
 from fastpgm.cutset.grower import Grower, Grown, Settings
-from fastpgm.cutset.model import TableModel
+from fastpgm.cutset.model import CircuitModel
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.cutset.storage import MAX_CLIQUE_ENTRIES, scopes
 from fastpgm.kernels.tables.arcs import Sample, Search, add_arcs, fill_tables, list_rows
@@ -54,7 +54,7 @@ def _make_sample(train: TrainingSet, order: np.ndarray, alpha: float) -> Sample:
     return sample
 
 
-class ThinNetwork(TableModel):
+class ThinNetwork(CircuitModel):
     """A Chow-Liu tree with further arcs, as many as exact inference can afford.
 
     Parameters

@@ -11,14 +11,14 @@ from fastpgm.core.display import Drawn
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.circuit import table_sizes
 from fastpgm.cutset.grower import Grower, Grown, Settings
-from fastpgm.cutset.model import TableModel
+from fastpgm.cutset.model import CircuitModel
 from fastpgm.cutset.packing import PackedSet
 
 AUTO_SHRINKAGE = 2.0
 MIN_ALPHA = 1e-12  # so that no probability underflows to zero
 
 
-class ChowLiuTree(Drawn, TableModel):
+class ChowLiuTree(Drawn, CircuitModel):
     """The best tree-shaped Bayesian network over a discrete table (Chow and Liu, 1968).
 
     By default an edge must earn its parameters, so the result may be a forest.
