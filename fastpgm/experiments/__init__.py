@@ -17,7 +17,7 @@ from fastpgm.experiments.riffle_simulations import (
     structure_recovery,
 )
 from fastpgm.experiments.slides import bagging_curve, network_growth, slides_table
-from fastpgm.experiments.surveys import survey_associations
+from fastpgm.experiments.surveys import survey_associations, survey_map
 
 __all__ = [
     "Cells",
@@ -37,4 +37,5 @@ __all__ = [
     "slides_table",
     "structure_recovery",
     "survey_associations",
+    "survey_map",
 ]

@@ -4,10 +4,12 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fastpgm.core.checks import check_choice
 from fastpgm.cutset.associations import associations_kept
+from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.tree import ChowLiuTree
 from fastpgm.datasets import load_flying
@@ -15,7 +17,7 @@ from fastpgm.ensemble.cutset import CutsetEnsemble
 from fastpgm.experiments.cells import Cells, Table
 
 _MODELS: dict[str, Any] = {
-    model.__name__: model for model in (ChowLiuTree, CutsetNetwork, CutsetEnsemble)
+    model.__name__: model for model in (ChowLiuTree, CutsetNetwork, LatentMixture, CutsetEnsemble)
 }
 
 
@@ -65,3 +67,26 @@ def survey_associations(
         check_choice("model", name, _MODELS)
     settings = [{"name": name, "effort": effort, "seed": random_state} for name in models]
     return (cells or Cells()).run(_survey_cell, settings, "survey", serial=True)
+
+
+def survey_map(*, random_state: int = 0, cells: Cells | None = None) -> pd.DataFrame:
+    """Place the flying survey's answers in the latent space of a default `LatentMixture`.
+
+    Parameters
+    ----------
+    random_state : int, default=0
+    cells : Cells, optional
+        Only its `n_jobs` is used, as this is one fit.
+
+    Returns
+    -------
+    DataFrame
+        column, category, probability, latent0 and latent1. ``attrs["model"]`` is the model, fitted
+        to all the rows.
+    """
+    answers = load_flying()
+    model = LatentMixture(random_state=random_state, n_jobs=cells.n_jobs if cells else None)
+    places = model.fit(answers).category_coordinates().iloc[:, :2].reset_index()
+    places.insert(2, "probability", np.concatenate(list(model.marginals().values())))
+    places.attrs |= {"model": model}
+    return places

@@ -13,6 +13,7 @@ from fastpgm.plotting._style import (
     GREY,
     MARKERS,
     PLAIN,
+    add_legend,
     axes_for,
     check_frame,
     heading,
@@ -42,11 +43,7 @@ def _finish(
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     if legend:
-        handles, names = zip(*legend, strict=True)
-        # The names come afterwards, as Matplotlib hides those that start with an underscore.
-        box = ax.legend(handles, ["-"] * len(names), fontsize="small", edgecolor="none", **where)
-        for text, name in zip(box.get_texts(), names, strict=True):
-            text.set(text=short(name, 60), **PLAIN)
+        add_legend(ax, legend, **where)
     return ax
 
 

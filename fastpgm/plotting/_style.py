@@ -1,10 +1,11 @@
 """Colours, and the care that keeps a user's labels plain text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
 from fastpgm.core.checks import brief
 from fastpgm.core.frames import to_pandas
@@ -13,7 +14,7 @@ from fastpgm.core.frames import to_pandas
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#C9BC1F")
 BLUE, VERMILION, GREEN, ORANGE = (COLOURS[i] for i in (0, 1, 2, 4))
 MARKERS = "osD^vPX*<"
-INK, GREY, FAINT = "#1A1A1A", "#6B6B6B", "#E4E4E4"
+INK, GREY, SILVER, FAINT = "#1A1A1A", "#6B6B6B", "#C4C4C4", "#E4E4E4"
 
 #: Text properties under which dollar signs and backslashes mean nothing.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -32,6 +33,16 @@ def short(label: Any, most: int = 40) -> str:
     """Return a label on one line, with the middle of a very long one left out."""
     text = " ".join(str(label).split())
     return text if len(text) <= most else f"{text[: most - 11]}\u2026{text[-10:]}"
+
+
+def add_legend(ax: Axes, entries: Sequence[tuple[Any, Any]], **where: Any) -> Legend:
+    """Add a legend of handles and their names."""
+    handles, names = zip(*entries, strict=True)
+    # The names come afterwards, as Matplotlib hides those that start with an underscore.
+    box = ax.legend(handles, ["-"] * len(names), fontsize="small", edgecolor="none", **where)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=short(name, 60), **PLAIN)
+    return box
 
 
 def heading(column: Any) -> str:

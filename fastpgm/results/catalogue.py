@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastpgm import experiments as ex
 from fastpgm import plotting
+from fastpgm.datasets import load_flying
 from fastpgm.results.accuracy import ensemble_figure, survey_figure
 
 TITLES = {
@@ -30,6 +31,7 @@ TITLES = {
     "default-network": "CutsetNetwork() against ChowLiuTree() on the 20 benchmarks",
     "cutset-ensemble": "CutsetEnsemble() against published tractable and neural models",
     "survey-associations": "How much of the flying survey's associations the default models keep",
+    "survey-map": "The flying survey's people (left) and answers (right) on a latent map",
 }
 OWN_BALLOTS = {  # those that take a user's ballots, and their titles then
     "figure-4a": "Features of the hierarchy of all complete ballots that subsamples recover",
@@ -116,6 +118,16 @@ def _gains(gains: pd.DataFrame) -> Any:
     return ax
 
 
+def _survey_map(frame: pd.DataFrame) -> Any:
+    model = frame.attrs["model"]
+    figure, axes = plt.subplots(1, 2, figsize=(14, 6.4), width_ratios=(2, 3), layout="constrained")
+    plotting.plot_latent_map(model, load_flying(), columns=[], color="rude_to_recline", ax=axes[0])
+    axes[0].get_legend().set(loc="upper left", bbox_to_anchor=(0, 1), frame_on=False)
+    axes[0].set_ylim(top=axes[0].get_ylim()[1] + 0.9)  # room for the legend
+    plotting.plot_latent_map(model, max_labels=22, ax=axes[1])
+    return figure
+
+
 _TRIALS = {"sizes": (10, 100, 1000, 10_000), "n_trials": 6}
 _SUBSAMPLES = {"sizes": (50, 243, 2000), "n_trials": 10}
 _FEW_BALLOTS = {"max_ballots": 300, "n_mixtures": 1}
@@ -142,4 +154,5 @@ ENTRIES = {
     "default-network": Entry(ex.default_network, _gains, _SMALL),
     "cutset-ensemble": Entry(ex.ensemble_accuracy, ensemble_figure, _SMALL | {"effort": 0.2}),
     "survey-associations": Entry(ex.survey_associations, survey_figure, {"effort": 0.1}),
+    "survey-map": Entry(ex.survey_map, _survey_map),
 }
