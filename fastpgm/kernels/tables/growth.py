@@ -164,7 +164,8 @@ def _open(
             table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n
         )
         node.score = log_likelihood(work, cursor.tree_entries)
-        if rules.unit and split == UNDECIDED:  # score it as its splits will be, and restore it
+        if rules.unit and not table.binary and split == UNDECIDED:
+            # Score the tree as its splits will be scored, and then restore it.
             leave_one_out(table, node.size, node.alpha, rules.shrinkage, penalty, work, n)
             node.score = log_likelihood(work, cursor.tree_entries)
             estimate(table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n)

@@ -28,8 +28,7 @@ def score_complete(net: Circuit, binary_trees: bool, codes: np.ndarray, out: np.
         if binary_trees:
             other, stop = 0.0, first + np.uint64(n)
             while first < stop and parents[first, 0] < 0:
-                at = entry + row[np.uint32(column[first])]
-                total, other = other, total + log_table[np.uint64(at)]
+                other += log_table[np.uint64(entry + row[np.uint32(column[first])])]
                 first, entry = first + np.uint64(1), entry + 2
             for f in range(first, stop):
                 at = entry + 2 * row[np.uint32(parents[f, 0])] + row[np.uint32(column[f])]

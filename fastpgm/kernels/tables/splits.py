@@ -99,7 +99,7 @@ def score_splits(
             least = weigh_edges(table, branch, size, prior, alpha, penalty, work)
             n = maximum_spanning_tree(work, least)
             n_entries = estimate(table, branch, size, prior, alpha, smoothing.shrinkage, work, n)
-            if penalty.unit:
+            if penalty.unit and not table.binary:
                 leave_one_out(table, size, alpha, smoothing.shrinkage, penalty, work, n)
             score += size * np.log(weights[value]) + log_likelihood(work, n_entries)
         work.active[column] = True
