@@ -68,9 +68,9 @@ class CutsetNetwork(Drawn, CircuitModel):
         "auto" means yes, unless `alpha` is given or `split` is a function.
     penalty : bool or "auto", default="auto"
         Whether edges and splits pay for their parameters. The leaves are then forests, as in
-        `ChowLiuTree`; "likelihood" scores each row as if it were left out; and "entropy" counts
-        only what a column says of the others beyond chance. "auto" means yes, unless `alpha` is
-        given.
+        `ChowLiuTree`; "likelihood" scores each row as if it were left out, unless the table is
+        binary; and "entropy" counts only what a column says of the others beyond chance. "auto"
+        means yes, unless `alpha` is given or every column is binary.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -158,7 +158,9 @@ class CutsetNetwork(Drawn, CircuitModel):
 
     @property
     def _penalises(self) -> bool:
-        return self._auto if self.penalty == "auto" else bool(self.penalty)
+        if self.penalty == "auto":  # binary edges all cost the same, and dropping some does not pay
+            return self._auto and not self._columns.binary
+        return bool(self.penalty)
 
     @property
     def _validates(self) -> bool:

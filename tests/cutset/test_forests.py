@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from table_twins import (
     check_queries,
     check_samples,
@@ -38,8 +39,8 @@ def n_noise_edges(tree):
     "model",
     [
         ChowLiuTree(),
-        CutsetNetwork(),
-        CutsetNetwork("entropy"),
+        CutsetNetwork(penalty=True),
+        CutsetNetwork("entropy", penalty=True),
         Bagging(ChowLiuTree(), 3),
         Mixture(ChowLiuTree(), 2, max_iter=3),
     ],
@@ -73,7 +74,7 @@ def test_edges_give_the_models_information():
         joint = np.zeros((rows[:, u].max() + 1, rows[:, v].max() + 1))
         np.add.at(joint, (rows[:, u], rows[:, v]), np.exp(tree.score_samples(rows)))
         assert strength == pytest.approx(mutual_information(joint))
-    drawn = {text.get_text() for text in plotting.plot_network(tree).texts}
+    drawn = {text.get_text() for text in plotting.plot_network(tree, ax=Figure().subplots()).texts}
     assert drawn == set("0123456")
 
 
@@ -85,6 +86,12 @@ def test_alpha_turns_the_penalty_off_unless_it_is_asked_for():
         assert len(tree.fit(X).edges_) == 2
     with pytest.raises(ValueError, match="penalty"):
         ChowLiuTree(penalty="bic").fit(X)
+
+
+def test_a_default_network_on_binary_columns_is_not_penalised():
+    X = apart([2, 2, 2])
+    net = CutsetNetwork().fit(X)._circuit
+    assert (net.parents < 0).sum() == (net.split < 0).sum()
 
 
 @pytest.mark.parametrize("seed", range(3))
