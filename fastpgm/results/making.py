@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 class Result:
     """A figure and its numbers, as `reproduce` returns them. It shows itself in Jupyter.
 
-    Attributes
+    Each parameter is an attribute.
+
+    Parameters
     ----------
     name, title : str
     table : DataFrame
