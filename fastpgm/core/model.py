@@ -171,6 +171,11 @@ class Model(DensityMixin, BaseEstimator, ABC):
         """The options with which the encoding reads new data."""
         return {}
 
+    @property
+    def _query_cost(self) -> float:
+        """About how many numbers a query reads for one row, by which an ensemble prunes."""
+        return 1.0
+
     def _check_params(self) -> None:
         """Refuse bad parameters."""
 

@@ -67,6 +67,19 @@ class TrainingSet:
         used = self.weight > 0
         return self.recoded(self.codes[used], used)
 
+    def resampled(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Return row numbers in random order, each about as often as its weight asks."""
+        order = rng.permutation(np.flatnonzero(self.weight))
+        ends = np.cumsum(self.weight[order])
+        places = np.searchsorted(ends, (np.arange(size) + rng.random()) * ends[-1] / size)
+        return rng.permutation(order[places.clip(max=len(order) - 1)])
+
+    def at_most(self, size: int, rng: np.random.Generator) -> "TrainingSet":
+        """Return the rows that have weight, or a sample of them if they are more than `size`."""
+        if np.count_nonzero(self.weight) <= size:
+            return self.compact()
+        return TrainingSet(self.encoding, self.codes[self.resampled(size, rng)])
+
     def split(self, rng: np.random.Generator) -> tuple["TrainingSet", "TrainingSet"]:
         """Return rows to fit and rows to validate on, setting some aside if there are none.
 

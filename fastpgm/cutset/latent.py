@@ -13,7 +13,7 @@ from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import decoder
 from fastpgm.cutset.base import TableModel
 from fastpgm.cutset.decoder import N_UNITS, Weighed
-from fastpgm.cutset.latent_training import Trainer, at_most, first_weights
+from fastpgm.cutset.latent_training import Trainer, first_weights
 from fastpgm.kernels.tables.latent import INPUTS, TILE, Decoder
 from fastpgm.persistence.arrays import require, stored
 
@@ -151,6 +151,10 @@ class LatentMixture(TransformerMixin, TableModel):
         check_number("alpha", self.alpha, 0, 1e12, also=["auto"])
         check_number("max_iter", self.max_iter, 1, whole=True)
 
+    @property
+    def _query_cost(self) -> float:
+        return len(self._points) * (len(self._output) + 16) / 8
+
     def _decoder(self, dtype: Any = np.float64, likelihood: np.ndarray | None = None) -> Decoder:
         weights = self._hidden.astype(dtype), self._output.astype(dtype)
         return decoder.make_decoder(*weights, self._encoding.starts, self._commonest, likelihood)
@@ -162,7 +166,7 @@ class LatentMixture(TransformerMixin, TableModel):
         rest, valid = train.split(rng)
         self._n_axes = self.n_dimensions
         self._hidden, self._output, self._commonest = first_weights(rest, self._n_axes, rng)
-        trainer, judges = self._trainer(rng), at_most(valid, 2048, rng)
+        trainer, judges = self._trainer(rng), valid.at_most(2048, rng)
         alphas = _AUTO_ALPHAS if isinstance(self.alpha, str) else [float(self.alpha)]
         net, self.alpha_ = trainer.fit(rest, judges, alphas, self.max_iter)
         self._hidden, self._output = net.hidden, net.output
@@ -195,7 +199,7 @@ class LatentMixture(TransformerMixin, TableModel):
 
     def _align(self, train: TrainingSet, rng: np.random.Generator) -> None:
         """Turn the space to the principal axes of the rows, which changes no probability."""
-        rows, n = at_most(train, 1024, rng), self._n_axes
+        rows, n = train.at_most(1024, rng), self._n_axes
         net, points = self._decoder(np.float32), self._points[:4096]
         places = decoder.weigh(net, points, rows.codes, self.n_jobs, coordinates=True).coordinates
         places = places[:, :n] - np.average(places[:, :n], axis=0, weights=rows.weight)

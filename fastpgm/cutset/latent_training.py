@@ -29,21 +29,6 @@ _LEAST_GAIN = 3e-5  # of the validation score, that counts as progress
 _N_POOLED = 2**16  # points, of which each E step takes a run
 
 
-def resampled(rows: TrainingSet, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Return row numbers in random order, each about as often as its weight asks."""
-    order = rng.permutation(np.flatnonzero(rows.weight))
-    ends = np.cumsum(rows.weight[order])
-    places = np.searchsorted(ends, (np.arange(size) + rng.random()) * ends[-1] / size)
-    return rng.permutation(order[places.clip(max=len(order) - 1)])
-
-
-def at_most(rows: TrainingSet, size: int, rng: np.random.Generator) -> TrainingSet:
-    """Return the rows that have weight, or a sample of them if they are more than `size`."""
-    if np.count_nonzero(rows.weight) <= size:
-        return rows.compact()
-    return TrainingSet(rows.encoding, rows.codes[resampled(rows, size, rng)])
-
-
 def first_weights(
     train: TrainingSet, n_dimensions: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -111,7 +96,7 @@ class Trainer:
         n_rows = int(np.count_nonzero(train.weight))
         size = min(_CHUNK, n_rows + -n_rows % _BATCH)
         while True:
-            for rows in resampled(train, n_rows + -n_rows % size, self.rng).reshape(-1, size):
+            for rows in train.resampled(n_rows + -n_rows % size, self.rng).reshape(-1, size):
                 yield train.codes[rows]
 
     def _steps(

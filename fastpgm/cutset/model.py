@@ -13,6 +13,7 @@ from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet, observation_weight
 from fastpgm.kernels.tables.inference import Circuit
 
+_MODEL_COST = 1000  # in table entries: what even the smallest model costs to load and to ask
 _STRUCTURE_ROUNDS = 3  # of stochastic EM with the model's own learner
 
 
@@ -60,6 +61,10 @@ class CircuitModel(TableModel):
         if missing.has_missing(train):
             train = missing.filled(self._circuit, train.compact(), rng, self.n_jobs)
         self._circuit = self._relearn(train, rng).circuit
+
+    @property
+    def _query_cost(self) -> float:
+        return _MODEL_COST + circuit.table_sizes(self._circuit, self._circuit.scope).sum()
 
     def _log_prob(self, codes: np.ndarray) -> np.ndarray:
         return circuit.log_prob(self._circuit, codes, self.n_jobs)

@@ -62,6 +62,10 @@ class Ensemble(AnyFamily, Model):
     def _caveats(self) -> Any:  # type: ignore[override]
         return tuple(dict.fromkeys(each for m in self.estimators_ for each in m._caveats))
 
+    @property
+    def _query_cost(self) -> float:
+        return sum(member._query_cost for member in self.estimators_)
+
     def _new_member(self, estimator: Model) -> Model:
         """Return an unfitted copy that shares this ensemble's encoding and keeps to its cores."""
         member = estimator._spawn(self._encoding)

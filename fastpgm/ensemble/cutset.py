@@ -8,29 +8,42 @@ from fastpgm.core.checks import check_number
 from fastpgm.core.model import Model
 from fastpgm.core.parallel import parallel_map
 from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.missing import has_missing
 from fastpgm.cutset.network import CutsetNetwork
-from fastpgm.ensemble.bagging import Bagging
+from fastpgm.ensemble.bagging import Bagging, fit_member
 from fastpgm.ensemble.base import Ensemble
-from fastpgm.ensemble.recipes import Recipe, budget, choose_shrinkage, recipes
-from fastpgm.ensemble.stacking import fit_and_score, stacking_weights
+from fastpgm.ensemble.pruning import prune
+from fastpgm.ensemble.recipes import N_ROUNDS, Recipe, latent_member, recipes
+from fastpgm.ensemble.stacking import Stacking, stacking_weights
 
 _MAX_EFFORT = 1000
-_ROUNDS = (0.3, 0.35, 0.35)  # shares of the budget
+_MAX_VALIDATION_ROWS = 20_000
 _MAX_MEMBERS = 40  # of one kind in one round, at an effort of 1
+
+
+def _fit_and_score(
+    member: Model, train: TrainingSet, seed: int, bootstrap: bool, judges: np.ndarray
+) -> tuple[Model, np.ndarray]:
+    return fit_member(member, train, seed, bootstrap), member._log_prob(judges)
+
+
+def _rows_for(estimator: Model, raw: TrainingSet, completed: TrainingSet) -> TrainingSet:
+    return raw if isinstance(estimator, LatentMixture) else completed  # gaps cost it nothing
 
 
 class CutsetEnsemble(Ensemble):
     """The most accurate model of a table, with no settings to tune.
 
-    It tries bagged cutset networks, mixtures of Chow-Liu trees and mixtures of networks of bounded
-    treewidth. It adds members of whichever kinds help on validation rows, and stacks the kinds.
-    Every query but `impute` is exact.
+    It tries latent mixtures, bagged cutset networks, mixtures of Chow-Liu trees and mixtures of
+    networks of bounded treewidth. It adds members of whichever kinds help on validation rows, drops
+    those that add too little for their cost, and stacks the kinds. Every query but the joint mode
+    of `impute` is exact for the model.
 
     Parameters
     ----------
     effort : float, default=1.0
-        Trades time for accuracy. Fitting and queries take time about in proportion to it.
+        Trades time for accuracy. Fitting takes time about in proportion to it.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -40,7 +53,7 @@ class CutsetEnsemble(Ensemble):
     Attributes
     ----------
     estimators_ : list of Bagging
-        One for each kind of member.
+        One for each kind of member that is kept.
     weights_ : ndarray
         The stacking weights.
 
@@ -74,57 +87,65 @@ class CutsetEnsemble(Ensemble):
         self._template._check_params()
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
-        # The members learn from completed tables, drawn from one network that EM has fitted.
-        filler = self._template._spawn(self._encoding)
-        if has_missing(train) or has_missing(train.valid):
-            filler._fit(train, rng)
+        rest, valid = train.split(rng)
+        judges = valid.at_most(_MAX_VALIDATION_ROWS, rng)
+        rest = rest.validated_by(judges)
+        # Circuits learn from completed tables, drawn from a model that has learned from the gaps.
+        pair = [self._template, latent_member(rest, self.effort)]
+        filler = Stacking(pair, n_jobs=self.n_jobs)._spawn(self._encoding)
+        if has_missing(train) or has_missing(judges):
+            filler._fit(rest, rng)
 
         def completed(rows: TrainingSet) -> TrainingSet:
             return rows.recoded(filler._draw(rows.codes, rng)) if has_missing(rows) else rows
 
-        rest, valid = train.split(rng)
-        valid = completed(valid)
-        self._race([completed(rest).validated_by(valid) for _ in _ROUNDS], valid, rng)
-        if train.valid is None:
-            self._refit(completed(train).validated_by(valid), rng)
+        whole_judges = completed(judges)
+        tables = [completed(rest).validated_by(whole_judges) for _ in range(N_ROUNDS)]
+        kinds = recipes(tables[0], whole_judges, self.effort)
+        members, scores = self._race(kinds, rest, tables, judges, rng)
+        costs = [np.mean([member._query_cost for member in own]) for own in members]
+        sizes, self.weights_ = prune(scores, costs, judges.weight)
+        bags = [self._bag(kinds[k], members[k][: sizes[k]]) for k in np.flatnonzero(sizes)]
+        if train.valid is None:  # the rows set aside count too, in the end
+            table = completed(train).validated_by(whole_judges)
+            for bag in bags:
+                bag._refit(_rows_for(bag.estimator, train, table), rng)
+        self.estimators_ = list(bags)
 
     def _race(
-        self, tables: list[TrainingSet], valid: TrainingSet, rng: np.random.Generator
-    ) -> None:
-        """Spend the budget in rounds, each shared out by the stacking weights so far."""
-        n_values, weight = self._encoding.n_values, tables[0].weight
-        width = len(n_values) if self._encoding.binary else int(n_values.sum())
-        shape = int(np.count_nonzero(weight)), width
-        allowed = self.effort * budget(*shape)
-        kinds = recipes(*shape, float(weight.sum()), choose_shrinkage(tables[0], valid))
-        max_cost = max(allowed / 8, min(kind.cost for kind in kinds))
-        kinds = [kind for kind in kinds if kind.cost <= max_cost]
+        self,
+        kinds: list[Recipe],
+        raw: TrainingSet,
+        tables: list[TrainingSet],
+        judges: TrainingSet,
+        rng: np.random.Generator,
+    ) -> tuple[list[list[Model]], list[np.ndarray]]:
+        """Return each kind's members and their scores. Each round follows the weights so far."""
         members: list[list[Model]] = [[] for _ in kinds]
-        sums = np.full((len(kinds), len(valid.weight)), -np.inf)
+        scores: list[list[np.ndarray]] = [[] for _ in kinds]
+        sums = np.full((len(kinds), len(judges.weight)), -np.inf)
         weights = np.full(len(kinds), 1 / len(kinds))
-        for train, part in zip(tables, _ROUNDS, strict=True):
-            chosen = []
-            for k in np.argsort([-kind.cost for kind in kinds]):  # long tasks first
-                wanted = min(
-                    allowed * part * weights[k] / kinds[k].cost, _MAX_MEMBERS * self.effort
-                )
-                chosen += [k] * max(round(wanted), 0 if members[k] else 1)
-            tasks = [
-                (self._new_member(kinds[k].estimator), train, seed, kinds[k].bootstrap)
-                for k, seed in zip(
-                    chosen, rng.integers(2**63, size=len(chosen)).tolist(), strict=True
-                )
-            ]
-            fitted = parallel_map(fit_and_score, tasks, self.n_jobs, "CutsetEnsemble")
-            for k, (member, scores) in zip(chosen, fitted, strict=True):
+        for table in tables:
+            chosen, tasks = [], []
+            for k, kind in enumerate(kinds):
+                wanted = min(kind.n_afforded * weights[k], _MAX_MEMBERS * self.effort)
+                rows = _rows_for(kind.estimator, raw, table)
+                for seed in rng.integers(
+                    2**63, size=max(round(wanted), 0 if members[k] else 1)
+                ).tolist():
+                    member = self._new_member(kind.estimator)
+                    tasks.append((member, rows, seed, kind.bootstrap, judges.codes))
+                    chosen.append(k)
+            fitted = parallel_map(_fit_and_score, tasks, self.n_jobs, "CutsetEnsemble")
+            for k, (member, own) in zip(chosen, fitted, strict=True):
                 members[k].append(member)
-                sums[k] = np.logaddexp(sums[k], scores)
+                scores[k].append(own)
+                sums[k] = np.logaddexp(sums[k], own)
             sizes = np.array([len(own) for own in members])
-            weights = stacking_weights(sums - np.log(sizes)[:, None], valid.weight)
-        self.estimators_ = [self._bag(*pair) for pair in zip(kinds, members, strict=True)]
-        self.weights_ = weights
+            weights = stacking_weights(sums - np.log(sizes)[:, None], judges.weight)
+        return members, [np.array(own) for own in scores]
 
-    def _bag(self, kind: Recipe, members: list[Model]) -> Model:
+    def _bag(self, kind: Recipe, members: list[Model]) -> Bagging:
         bag = Bagging(kind.estimator, len(members), bootstrap=kind.bootstrap, n_jobs=self.n_jobs)
         bag._encoding, bag.estimators_ = self._encoding, members
         bag.weights_ = np.full(len(members), 1 / len(members))

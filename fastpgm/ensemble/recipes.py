@@ -11,28 +11,31 @@ import numpy as np
 
 from fastpgm.core.model import Model
 from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.thin import ThinNetwork
-from fastpgm.cutset.tree import ChowLiuTree
+from fastpgm.cutset.tree import MIN_ALPHA, ChowLiuTree
 from fastpgm.ensemble.mixture import Mixture
 
+N_ROUNDS = 3
 _ROWS_PER_COMPONENT = 40  # at the least
+_LATENT_MEMBERS = 4  # in one round; their cost hardly grows with the rows
 
 
 class Recipe(NamedTuple):
     """One kind of member."""
 
     estimator: Model
-    cost: float
+    n_afforded: float  # in one round, if this kind had all the weight
     bootstrap: bool = False
 
 
-def budget(n_rows: int, width: int) -> float:
-    """Return the cost allowed at an effort of 1, for a table with `width` indicators."""
-    return min(20 * (n_rows * width / 2e6) ** 0.5 * max(1, width / 100) ** 0.5, 100)
+def _budget(n_rows: int, width: int) -> float:
+    """Return the cost of a round at an effort of 1, for a table with `width` indicators."""
+    return min(20 * (n_rows * width / 2e6) ** 0.5 * max(1, width / 100) ** 0.5, 100) / N_ROUNDS
 
 
-def choose_shrinkage(train: TrainingSet, valid: TrainingSet) -> float:
+def _choose_shrinkage(train: TrainingSet, valid: TrainingSet) -> float:
     """Return the most smoothing that one tree bears: little, if the table is full of rules."""
     scores = {}
     for shrinkage in 27.0, 9.0, 3.0, 1.0, 0.3:
@@ -44,18 +47,42 @@ def choose_shrinkage(train: TrainingSet, valid: TrainingSet) -> float:
     )
 
 
-def recipes(n_rows: int, width: int, total_weight: float, shrinkage: float) -> list[Recipe]:
-    """Return mixtures of trees and of thin networks, and networks of both kinds to bag."""
+def latent_member(train: TrainingSet, effort: float) -> LatentMixture:
+    """Return a small latent mixture: several of these beat one with all their points."""
+    n_points = np.clip(4 * np.count_nonzero(train.weight), 1024, 16_384) * min(effort, 1)
+    return LatentMixture(math.ceil(n_points), max_iter=math.ceil(3000 * min(effort, 1)))
+
+
+def recipes(train: TrainingSet, valid: TrainingSet, effort: float) -> list[Recipe]:
+    """Return the kinds that are worth a try on these complete rows, the costliest first."""
+    columns, n_rows = train.encoding, int(np.count_nonzero(train.weight))
+    width = len(columns.n_values) if columns.binary else int(columns.n_values.sum())
+    allowed = effort * _budget(n_rows, width)
+    kinds = _circuits(n_rows, width, float(train.weight.sum()), _choose_shrinkage(train, valid))
+    kinds.sort(key=lambda kind: -kind[0])
+    max_cost = max(allowed * N_ROUNDS / 8, kinds[-2][0])  # the last is a mere forest
+    return [Recipe(latent_member(train, effort), _LATENT_MEMBERS * effort)] + [
+        Recipe(model, allowed / cost, bootstrap=not isinstance(model, Mixture))
+        for cost, model in kinds
+        if cost <= max_cost
+    ]
+
+
+def _circuits(
+    n_rows: int, width: int, total_weight: float, shrinkage: float
+) -> list[tuple[float, Model]]:
+    """Return mixtures of trees and of thin networks, and networks to bag, each after its cost."""
     cells, pairs = n_rows * width, width**2
     tree_cost = 4e-4 + 5e-9 * pairs + 4e-10 * cells + 3e-8 * n_rows  # to fit and to score one
 
-    def mixture(part: Model, size: int, rounds: int, cost_of_round: float) -> Recipe:
+    def mixture(part: Model, size: int, rounds: int, cost_of_round: float) -> tuple[float, Model]:
         estimator = Mixture(part, size, max_iter=rounds, assignments="sampled")
-        return Recipe(estimator, (rounds + 1) * (size * tree_cost + cost_of_round))
+        return (rounds + 1) * (size * tree_cost + cost_of_round), estimator
 
     def sizes(*wanted: int) -> list[int]:
         return sorted({max(1, min(size, n_rows // _ROWS_PER_COMPONENT)) for size in wanted})
 
+    total_weight = max(total_weight, 120 * MIN_ALPHA)
     shrinkage = min(shrinkage, total_weight / 60)
     tree = ChowLiuTree(shrinkage / 2, shrinkage=shrinkage)
     # The more candidates an arc has, the more the best of them gains by luck.
@@ -76,10 +103,7 @@ def recipes(n_rows: int, width: int, total_weight: float, shrinkage: float) -> l
             mixture(thin, size, 3, 8e-8 * cells + size * (1e-3 + 2e-8 * pairs))
             for size in sizes(3, 10, 32)
         ),
-        Recipe(thin, tree_cost + 8e-8 * cells + 1e-3 + 2e-8 * pairs, bootstrap=True),
-        Recipe(
-            network,
-            n_nodes * (1e-4 + 6e-9 * (1 + candidates) * pairs) + 1e-10 * cells * width,
-            bootstrap=True,
-        ),
+        (tree_cost, ChowLiuTree()),
+        (tree_cost + 8e-8 * cells + 1e-3 + 2e-8 * pairs, thin),
+        (n_nodes * (1e-4 + 6e-9 * (1 + candidates) * pairs) + 1e-10 * cells * width, network),
     ]

@@ -13,15 +13,17 @@ from fastpgm.ensemble.bagging import fit_member
 from fastpgm.ensemble.base import Ensemble, check_model
 
 
-def stacking_weights(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def stacking_weights(
+    scores: np.ndarray, weight: np.ndarray, start: np.ndarray | None = None, max_iter: int = 500
+) -> np.ndarray:
     """Return the mixing weights that suit rows with these scores, shaped (n_members, n_rows).
 
     The problem is concave, and EM solves it. One imaginary row, shared among the members, keeps
     every weight above zero.
     """
     likelihood = np.exp(scores - scores.max(axis=0))
-    weights = np.full(len(scores), 1 / len(scores))
-    for _ in range(500):
+    weights = np.full(len(scores), 1 / len(scores)) if start is None else start / start.sum()
+    for _ in range(max_iter):
         ratio = weight / np.einsum("m,mr->r", weights, likelihood)
         rows = weights * np.einsum("mr,r->m", likelihood, ratio) + 1 / len(scores)
         previous, weights = weights, rows / rows.sum()

@@ -1,0 +1,77 @@
+"""Dropping the members of an ensemble that add less than they cost to query."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from scipy.special import logsumexp
+
+from fastpgm.ensemble.stacking import stacking_weights
+
+TOLERANCE = 3e-4  # the share of the validation score that may be given up
+
+
+def prune(
+    scores: Sequence[np.ndarray], costs: Sequence[float], weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many members of each kind to keep, and the stacking weights of those kinds.
+
+    `scores` holds a (n_members, n_rows) array for each kind, and `costs` what one member costs.
+    Each step halves the kind that loses least for the cost saved. It keeps a kind's first members,
+    as picking the best would fit the noise of the validation rows.
+
+    The first kind gets the benefit of any doubt. That is for latent mixtures, which keep the weak
+    associations that a few validation rows cannot see.
+    """
+
+    @cache
+    def bagged(kind: int, size: int) -> np.ndarray:
+        return logsumexp(scores[kind][:size], axis=0) - np.log(size)
+
+    def stack(sizes: np.ndarray, start: np.ndarray, max_iter: int) -> tuple[float, np.ndarray]:
+        kept, weights = np.flatnonzero(sizes), np.zeros(len(sizes))
+        lines = np.array([bagged(kind, sizes[kind]) for kind in kept])
+        weights[kept] = stacking_weights(lines, weight, start[kept], max_iter)
+        top = lines.max(axis=0)
+        mixed = np.einsum("m,mr->r", weights[kept], np.exp(lines - top))
+        return float(np.average(top + np.log(mixed), weights=weight)), weights
+
+    sizes, fewest = np.array([len(own) for own in scores]), np.arange(len(scores)) == 0
+    score, weights = stack(sizes, np.ones(len(sizes)), 500)
+    least = score - TOLERANCE * abs(score)
+    while sizes.sum() > 1:
+        steps = []
+        for kind in np.flatnonzero(sizes > fewest):
+            fewer = sizes.copy()
+            fewer[kind] //= 2
+            after, shares = stack(fewer, weights, 10)
+            saved = costs[kind] * (sizes[kind] - fewer[kind])
+            if after >= min(least, score - TOLERANCE * abs(score) / 100):
+                steps.append((max(score - after, 1e-9) / saved, kind, after, fewer, shares))
+        if not steps:
+            break
+        score, sizes, weights = min(steps)[2:]
+    kept = np.flatnonzero(sizes)
+    lines = np.array([bagged(kind, sizes[kind]) for kind in kept])
+    weights[kept] = _lean_to_first(lines, stack(sizes, weights, 500)[1][kept], weight)
+    sizes[weights == 0] = 0
+    return sizes, weights[sizes > 0]
+
+
+def _lean_to_first(scores: np.ndarray, weights: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Raise the first weight, up to a half, as far as its 95% likelihood interval goes.
+
+    A weight that stays under 2% is not worth its members, and becomes zero.
+    """
+    if weights[0] >= 0.5:
+        return weights
+    others = weights[1:] / weights[1:].sum()
+    rest = logsumexp(scores[1:] + np.log(others)[:, None], axis=0)
+
+    def total(share: float) -> float:
+        return (weight * np.logaddexp(np.log(share) + scores[0], np.log1p(-share) + rest)).sum()
+
+    least = total(weights[0]) - 1.92
+    share = max(share for share in np.linspace(weights[0], 0.5, 50) if total(share) >= least)
+    share *= share >= 0.02
+    return np.append(share, (1 - share) * others)
