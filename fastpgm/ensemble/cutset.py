@@ -103,7 +103,7 @@ class CutsetEnsemble(Ensemble):
         tables = [completed(rest).validated_by(whole_judges) for _ in range(N_ROUNDS)]
         kinds = recipes(tables[0], whole_judges, self.effort)
         members, scores = self._race(kinds, rest, tables, judges, rng)
-        costs = [np.mean([member._query_cost for member in own]) for own in members]
+        costs = [sum(member._query_cost for member in own) / len(own) for own in members]
         sizes, self.weights_ = prune(scores, costs, judges.weight)
         bags = [self._bag(kinds[k], members[k][: sizes[k]]) for k in np.flatnonzero(sizes)]
         if train.valid is None:  # the rows set aside count too, in the end

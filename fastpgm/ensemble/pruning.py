@@ -41,7 +41,7 @@ def prune(
     least = score - TOLERANCE * abs(score)
     while sizes.sum() > 1:
         steps = []
-        for kind in np.flatnonzero(sizes > fewest):
+        for kind in np.flatnonzero(sizes > fewest).tolist():
             fewer = sizes.copy()
             fewer[kind] //= 2
             after, shares = stack(fewer, weights, 10)

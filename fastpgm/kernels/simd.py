@@ -3,7 +3,7 @@
 LLVM's own vectoriser leaves most of a short row to a scalar loop, and has no logarithm. With
 these, a kernel says which lanes it wants and LLVM maps them to whatever the CPU has.
 Operators work lane by lane, and a scalar operand takes the vector's type. Nothing is reordered or
-fused unasked, so every CPU gives the same bits.
+fused unasked. Only `multiply_add` and `exp` may round differently on a CPU that cannot fuse.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Drawing Chow-Liu trees and cutset networks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -126,13 +126,20 @@ def _draw_network(outline: Outline, small_leaf: int) -> tuple[Canvas, bool]:
     return lay_out(build(outline), gap=5), bool(cuts)
 
 
+def _drawable(model: Any) -> Iterator[str]:
+    """Yield the path to each member that is a network."""
+    if hasattr(model, "_outline"):
+        yield ""
+    for index, member in enumerate(getattr(model, "estimators_", ())):
+        yield from (f".estimators_[{index}]{path}" for path in _drawable(member))
+
+
 def network_canvas(model: Any, max_depth: int | None, small_leaf: int = _SMALL_LEAF) -> Canvas:
     """Lay out a network; the parameters are those of `plot_network`."""
     if not hasattr(model, "_outline"):
-        path, member = "", model
-        while hasattr(member, "estimators_"):
-            path, member = f"{path}.estimators_[0]", member.estimators_[0]
-        hint = f"; draw a member, such as model{path}" if hasattr(member, "_outline") else ""
+        hint = next((f"; draw a member, such as model{path}" for path in _drawable(model)), "")
+        if hasattr(model, "category_coordinates"):
+            hint = "; use plot_latent_map"
         raise TypeError(
             f"expected a CutsetNetwork or a ChowLiuTree; got {type(model).__name__}{hint}"
         )
