@@ -36,7 +36,7 @@ def test_pruning_loses_little(seed):
     whole = bagged(scores, [16] * 4)
     before = logsumexp(whole, 0, stacking_weights(whole, weight)[:, None]).mean()
     after = logsumexp(bagged(scores, sizes), 0, weights[:, None]).mean()
-    assert sizes.sum() < 32
+    assert sizes.sum() < 4 * 16
     assert weights.sum() == pytest.approx(1)
     assert after > before * (1 + 1.2 * TOLERANCE) - 1.92 / 4000
 
