@@ -13,6 +13,7 @@ from fastpgm.cutset.missing import has_missing
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.ensemble.bagging import Bagging, fit_member
 from fastpgm.ensemble.base import Ensemble
+from fastpgm.ensemble.boosting import boost
 from fastpgm.ensemble.pruning import prune
 from fastpgm.ensemble.recipes import N_ROUNDS, Recipe, latent_member, recipes
 from fastpgm.ensemble.stacking import Stacking, stacking_weights
@@ -23,9 +24,19 @@ _MAX_MEMBERS = 40  # of one kind in one round, at an effort of 1
 
 
 def _fit_and_score(
-    member: Model, train: TrainingSet, seed: int, bootstrap: bool, judges: np.ndarray
-) -> tuple[Model, np.ndarray]:
-    return fit_member(member, train, seed, bootstrap), member._log_prob(judges)
+    kind: Recipe,
+    batch: list[Model],
+    earlier: list[Model],
+    train: TrainingSet,
+    seed: int,
+    judges: np.ndarray,
+) -> list[tuple[Model, np.ndarray]]:
+    """Fit a round's boosted members, which follow the `earlier` ones, or one of another kind."""
+    if kind.boosted:
+        boost(batch, train, seed, earlier)
+    else:
+        fit_member(batch[0], train, seed, kind.bootstrap)
+    return [(member, member._log_prob(judges)) for member in batch]
 
 
 def _rows_for(estimator: Model, raw: TrainingSet, completed: TrainingSet) -> TrainingSet:
@@ -35,10 +46,10 @@ def _rows_for(estimator: Model, raw: TrainingSet, completed: TrainingSet) -> Tra
 class CutsetEnsemble(Ensemble):
     """The most accurate model of a table, with no settings to tune.
 
-    It tries latent mixtures, bagged cutset networks, mixtures of Chow-Liu trees and mixtures of
-    networks of bounded treewidth. It adds members of whichever kinds help on validation rows, drops
-    those that add too little for their cost, and stacks the kinds. Every query but the joint mode
-    of `impute` is exact for the model.
+    It tries latent mixtures, bagged and boosted cutset networks, mixtures of Chow-Liu trees and
+    mixtures of networks of bounded treewidth. It adds members of whichever kinds help on validation
+    rows, drops those that add too little for their cost, and stacks the kinds. Every query but the
+    joint mode of `impute` is exact for the model.
 
     Parameters
     ----------
@@ -105,12 +116,15 @@ class CutsetEnsemble(Ensemble):
         members, scores = self._race(kinds, rest, tables, judges, rng)
         costs = [sum(member._query_cost for member in own) / len(own) for own in members]
         sizes, self.weights_ = prune(scores, costs, judges.weight)
-        bags = [self._bag(kinds[k], members[k][: sizes[k]]) for k in np.flatnonzero(sizes)]
+        bags = {k: self._bag(kinds[k], members[k][: sizes[k]]) for k in np.flatnonzero(sizes)}
         if train.valid is None:  # the rows set aside count too, in the end
             table = completed(train).validated_by(whole_judges)
-            for bag in bags:
-                bag._refit(_rows_for(bag.estimator, train, table), rng)
-        self.estimators_ = list(bags)
+            for k, bag in bags.items():
+                if kinds[k].boosted:
+                    boost(bag.estimators_, table, int(rng.integers(2**63)))
+                else:
+                    bag._refit(_rows_for(bag.estimator, train, table), rng)
+        self.estimators_ = list(bags.values())
 
     def _race(
         self,
@@ -130,17 +144,19 @@ class CutsetEnsemble(Ensemble):
             for k, kind in enumerate(kinds):
                 wanted = min(kind.n_afforded * weights[k], _MAX_MEMBERS * self.effort)
                 rows = _rows_for(kind.estimator, raw, table)
-                for seed in rng.integers(
-                    2**63, size=max(round(wanted), 0 if members[k] else 1)
-                ).tolist():
-                    member = self._new_member(kind.estimator)
-                    tasks.append((member, rows, seed, kind.bootstrap, judges.codes))
+                size = max(round(wanted), 0 if members[k] else 1)
+                new = [self._new_member(kind.estimator) for _ in range(size)]
+                earlier = members[k] if kind.boosted else []
+                for batch in [new] if kind.boosted and new else [[member] for member in new]:
+                    seed = int(rng.integers(2**63))
+                    tasks.append((kind, batch, earlier, rows, seed, judges.codes))
                     chosen.append(k)
             fitted = parallel_map(_fit_and_score, tasks, self.n_jobs, "CutsetEnsemble")
-            for k, (member, own) in zip(chosen, fitted, strict=True):
-                members[k].append(member)
-                scores[k].append(own)
-                sums[k] = np.logaddexp(sums[k], own)
+            for k, results in zip(chosen, fitted, strict=True):
+                for member, own in results:
+                    members[k].append(member)
+                    scores[k].append(own)
+                    sums[k] = np.logaddexp(sums[k], own)
             sizes = np.array([len(own) for own in members])
             weights = stacking_weights(sums - np.log(sizes)[:, None], judges.weight)
         return members, [np.array(own) for own in scores]

@@ -20,6 +20,7 @@ from fastpgm.ensemble.mixture import Mixture
 N_ROUNDS = 3
 _ROWS_PER_COMPONENT = 40  # at the least
 _LATENT_MEMBERS = 4  # in one round; their cost hardly grows with the rows
+_BOOSTED_AFFORDED = 16, 64  # fewer make too short a first round; more add little, on one core
 
 
 class Recipe(NamedTuple):
@@ -28,6 +29,7 @@ class Recipe(NamedTuple):
     estimator: Model
     n_afforded: float  # in one round, if this kind had all the weight
     bootstrap: bool = False
+    boosted: bool = False
 
 
 def _budget(n_rows: int, width: int) -> float:
@@ -59,19 +61,35 @@ def recipes(train: TrainingSet, valid: TrainingSet, effort: float) -> list[Recip
     width = len(columns.n_values) if columns.binary else int(columns.n_values.sum())
     allowed = effort * _budget(n_rows, width)
     kinds = _circuits(n_rows, width, float(train.weight.sum()), _choose_shrinkage(train, valid))
+    boosted = _boosted(*kinds[-1], n_rows, width, allowed, effort)
     kinds.sort(key=lambda kind: -kind[0])
     max_cost = max(allowed * N_ROUNDS / 8, kinds[-2][0])  # the last is a mere forest
-    return [Recipe(latent_member(train, effort), _LATENT_MEMBERS * effort)] + [
+    others = [
         Recipe(model, allowed / cost, bootstrap=not isinstance(model, Mixture))
         for cost, model in kinds
         if cost <= max_cost
     ]
+    return [Recipe(latent_member(train, effort), _LATENT_MEMBERS * effort), *boosted, *others]
+
+
+def _boosted(
+    cost: float, network: Model, n_rows: int, width: int, allowed: float, effort: float
+) -> list[Recipe]:
+    """Return the boosted kind of a network with this cost, if enough of them can be afforded."""
+    cost += n_rows * (4e-7 + 4e-9 * width)  # to tilt the training rows, and to score them
+    fewest, most = _BOOSTED_AFFORDED
+    # It serves the rarest rows, so its stacking weight understates it: it gets a double share.
+    n_afforded = min(2 * allowed / cost, most * effort)
+    return [Recipe(network, n_afforded, bootstrap=True, boosted=True)] * (n_afforded >= fewest)
 
 
 def _circuits(
     n_rows: int, width: int, total_weight: float, shrinkage: float
 ) -> list[tuple[float, Model]]:
-    """Return mixtures of trees and of thin networks, and networks to bag, each after its cost."""
+    """Return mixtures of trees and of thin networks, and networks to bag, each after its cost.
+
+    The cutset network comes last.
+    """
     cells, pairs = n_rows * width, width**2
     tree_cost = 4e-4 + 5e-9 * pairs + 4e-10 * cells + 3e-8 * n_rows  # to fit and to score one
 
