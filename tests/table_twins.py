@@ -106,6 +106,9 @@ class NaiveNetwork:
 
 def check_queries(model, evidence, exact_impute=True):
     """Check every query against the enumerated joint, for rows with NaN where a cell is missing."""
+    check_cells(model, evidence)
+    for seed in range(3):
+        check_conditions(model, [seed, int(np.nansum(evidence))])
     rows = every_row(model)
     scores = model.score_samples(rows)
     assert logsumexp(scores) == pytest.approx(0, abs=1e-9)
@@ -125,17 +128,77 @@ def check_queries(model, evidence, exact_impute=True):
         wanted = np.array([others[rows[:, last] == v].sum() for v in model.categories_[last]])
         np.testing.assert_allclose(predicted[r], wanted / wanted.sum(), rtol=0, atol=1e-9)
         assert ((imputed[r] == row) | np.isnan(row)).all()
-        if exact_impute:
+        if exact_impute or np.isnan(row).sum() == 1:
             best = scores[agree].max()
             assert model.score_samples(imputed[[r]])[0] == pytest.approx(best, abs=1e-9)
+
+
+def check_cells(model, evidence):
+    """Check what is said of each cell given the rest of its row, against the enumerated joint."""
+    rows, width = every_row(model), evidence.shape[1]
+    joint, close = np.exp(model.score_samples(rows)), {"rtol": 0, "atol": 1e-9}
+    targets = list(range(width))[::-2]
+
+    def given(row, j, left_out):
+        fits = np.delete((rows == row) | np.isnan(row), left_out, axis=1).all(axis=1)
+        mass = np.array([joint[fits & (rows[:, j] == v)].sum() for v in model.categories_[j]])
+        return mass / mass.sum()
+
+    every, some = model.predict_proba(evidence), model.predict_proba(evidence, targets)
+    scores, filled = model.cell_scores(evidence), model.impute(evidence, "marginal")
+    for r, row in enumerate(evidence):
+        shares = [given(row, j, [j]) for j in range(width)]
+        np.testing.assert_allclose(every[r], np.concatenate(shares), **close)
+        np.testing.assert_allclose(
+            some[r], np.hstack([given(row, j, targets) for j in targets]), **close
+        )
+        for j, cell in enumerate(row):
+            own = shares[j][model.categories_[j].index(filled[r, j])]
+            wanted = np.nan if np.isnan(cell) else np.log(own)
+            np.testing.assert_allclose(scores.iloc[r, j], wanted, **close)
+            assert own > shares[j].max() - 1e-9 if np.isnan(cell) else filled[r, j] == cell
+
+
+def holds(rows, conditions):
+    """Tell which rows meet every condition: a value, a list or a slice."""
+    met = np.ones(len(rows), bool)
+    for j, c in conditions.items():
+        cells = rows[:, j]
+        met &= (c.start <= cells) & (cells <= c.stop) if isinstance(c, slice) else np.isin(cells, c)
+    return met
+
+
+def random_conditions(model, rng):
+    conditions = {}
+    for j, values in model.categories_.items():
+        some = sorted(rng.choice(values, rng.integers(len(values)) + 1, replace=False).tolist())
+        conditions[j] = [some, some[0], slice(some[0], some[-1] + 0.5)][rng.integers(3)]
+    return {j: condition for j, condition in conditions.items() if rng.random() < 0.5}
+
+
+def check_conditions(model, seed):
+    """Check the queries that take sets and ranges, against the enumerated joint."""
+    rng, rows = np.random.default_rng(seed), every_row(model)
+    given, event = random_conditions(model, rng), random_conditions(model, rng)
+    posterior = np.exp(model.score_samples(rows)) * holds(rows, given)
+    posterior /= posterior.sum()
+    assert model.probability(event, given) == pytest.approx(
+        posterior @ holds(rows, event), abs=1e-9
+    )
+    for j, shares in model.marginals(given).items():
+        wanted = [posterior @ (rows[:, j] == value) for value in shares.index]
+        np.testing.assert_allclose(shares, wanted, rtol=0, atol=1e-9)
+    chosen = rng.permutation(rows.shape[1])[: rng.integers(1, 4)].tolist()
+    joint = model.joint(chosen, given)
+    wanted = [posterior @ (rows[:, chosen] == values).all(axis=1) for values in joint.index]
+    np.testing.assert_allclose(joint, wanted, rtol=0, atol=1e-9)
 
 
 def check_samples(model, given):
     """Check that each possible row is drawn about as often as it should be."""
     rows, n = every_row(model), 30_000
     chance = np.exp(model.score_samples(rows))
-    for j, value in given.items():
-        chance *= rows[:, j] == value
+    chance *= holds(rows, given)
     chance /= chance.sum()
     shape = [len(values) for values in model.categories_.values()]
     drawn = model.sample(n, given, random_state=0).astype(int)

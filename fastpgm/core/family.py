@@ -28,8 +28,8 @@ class Encoding(ABC):
         """Check new data and return its codes, C-ordered and writable."""
 
     @abstractmethod
-    def encode_given(self, given: Any) -> np.ndarray:
-        """Return one row of codes, shaped (1, width), for a query's evidence or None."""
+    def encode_given(self, given: Any) -> Any:
+        """Return a query's evidence, or None's. `Model.sample` expects one row of codes."""
 
     @abstractmethod
     def decode(self, codes: np.ndarray) -> Any:
@@ -63,9 +63,11 @@ class _Query:
     def __get__(self, model: AnyFamily | None, owner: type) -> Any:
         if model is None:
             return self.first
-        if not hasattr(queries := getattr(model._family, "queries", None), self.name):
-            raise AttributeError(f"the members of this {owner.__name__} have no {self.name!r}")
-        return getattr(queries, self.name).__get__(model, owner)
+        if hasattr(queries := getattr(model._family, "queries", None), self.name):
+            return getattr(queries, self.name).__get__(model, owner)
+        if hasattr(inherited := super(AnyFamily, model), self.name):  # another family overrides it
+            return getattr(inherited, self.name)
+        raise AttributeError(f"the members of this {owner.__name__} have no {self.name!r}")
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,19 @@ from fastpgm.persistence.archive import write_model
 _MAX_SAMPLES = 10**8
 
 
+def repeated(row: np.ndarray, n_samples: int) -> np.ndarray:
+    """Return a row of codes for each sample, unless they are too many to hold."""
+    if n_samples > (most := min(_MAX_SAMPLES, MAX_CELLS // row.shape[1])):
+        raise ValueError(f"n_samples is {n_samples:,}; the limit for this model is {most:,}")
+    return np.repeat(row, n_samples, axis=0)
+
+
 class Model(DensityMixin, BaseEstimator, ABC):
     """A density model with exact inference.
 
     A subclass names its `_family`, and writes `_fit`, `_log_prob`, `_arrays` and `_restore`. It
-    answers a query with a method of the query's name, such as `_draw`, `_mode` or `_marginals`,
-    which takes rows of codes as evidence.
+    answers a query with a method of the query's name, such as `_draw` or `_mode`, which
+    takes rows of codes as evidence.
     """
 
     n_jobs: int | None
@@ -95,7 +102,7 @@ class Model(DensityMixin, BaseEstimator, ABC):
         ndarray of shape (n_rows,)
         """
         check_is_fitted(self)
-        return self._log_prob(self._encoding.encode(X, **self._reading))
+        return self._score_samples(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood of the rows, in nats.
@@ -123,7 +130,8 @@ class Model(DensityMixin, BaseEstimator, ABC):
         ----------
         n_samples : int
         given : dict or list, optional
-            Evidence that all samples share: values by column, or a ballot's first choices.
+            Evidence that all samples share: a ballot's first choices, or conditions by column as
+            in `marginals`.
         random_state : int or numpy.random.Generator, optional
 
         Returns
@@ -133,11 +141,7 @@ class Model(DensityMixin, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         check_number("n_samples", n_samples, whole=True)
-        row = self._encoding.encode_given(given, **self._reading)
-        if n_samples > (most := min(_MAX_SAMPLES, MAX_CELLS // row.shape[1])):
-            raise ValueError(f"n_samples is {n_samples:,}; the limit for this model is {most:,}")
-        codes = np.repeat(row, n_samples, axis=0)
-        return self._encoding.decode(self._draw(codes, check_rng(random_state)))
+        return self._sample(n_samples, given, check_rng(random_state))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that `fastpgm.load` opens.
@@ -153,6 +157,17 @@ class Model(DensityMixin, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_encoding")
+
+    def _score_samples(self, X: Any) -> np.ndarray:
+        return self._log_prob(self._encoding.encode(X, **self._reading))
+
+    def _sample(self, n_samples: int, given: Any, rng: np.random.Generator) -> Any:
+        row = self._encoding.encode_given(given, **self._reading)
+        return self._encoding.decode(self._draw(repeated(row, n_samples), rng))
+
+    def _single_models(self) -> list[tuple[float, "Model"]]:
+        """Return the models that hold no others, after the logarithms of their weights."""
+        return [(0.0, self)]
 
     def _check_all_params(self) -> None:
         self._check_params()

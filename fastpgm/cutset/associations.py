@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastpgm.core.checks import check_number, check_weights
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.encoding import Columns
+from fastpgm.cutset.engine import Engine
+from fastpgm.cutset.evidence import of_rows
 from fastpgm.cutset.information import counts_seen_together
 
 
@@ -22,7 +24,8 @@ def pair_probabilities(model: Any) -> np.ndarray:
     owner, categories = _owners(columns), np.arange(columns.starts[-1])
     codes = np.full((len(owner), len(columns.labels)), -1, columns.code_type)
     codes[categories, owner] = categories - columns.starts[owner]
-    return np.exp(model._log_prob(codes))[:, None] * model._expectation("marginals", codes)
+    engine, evidence = Engine(model), of_rows(columns, codes)
+    return np.exp(engine.log_prob(evidence))[:, None] * engine.marginals(evidence)
 
 
 def departures(joint: np.ndarray, columns: Columns) -> tuple[np.ndarray, np.ndarray]:

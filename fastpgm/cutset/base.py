@@ -1,16 +1,23 @@
 """What the single table models share."""
 
+from abc import abstractmethod
 from typing import Any
 
+import numpy as np
+
 from fastpgm.core.checks import check_choice
+from fastpgm.cutset.engine import Engine
+from fastpgm.cutset.evidence import of_rows
 from fastpgm.cutset.family import TABLES
 from fastpgm.cutset.queries import TableQueries
+from fastpgm.kernels.tables.inference import Evidence
 
 
 class TableModel(TableQueries):
     """A model of a table."""
 
     _family = TABLES
+    _exact_mode = False  # whether `_complete` finds the most probable row, or only proposes one
     handle_unknown: str
 
     def __sklearn_tags__(self) -> Any:
@@ -25,3 +32,25 @@ class TableModel(TableQueries):
     @property
     def _reading(self) -> dict[str, Any]:
         return {"lenient": self.handle_unknown == "missing"}
+
+    @abstractmethod
+    def _infer(
+        self, evidence: Evidence, log_weight: float, log_joint: np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
+        """Return the log-probability of each row's evidence.
+
+        For each wanted cell, also add the weighted P(each value, the other cells) to the logarithms
+        in `log_joint`. That leaves out the cell's own likelihood. Other cells' entries may change.
+        """
+
+    @abstractmethod
+    def _complete(
+        self, evidence: Evidence, rng: np.random.Generator | None, n_jobs: int | None
+    ) -> np.ndarray:
+        """Return the rows completed by a draw, or without `rng` in the most probable way."""
+
+    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
+        return Engine(self).log_prob(of_rows(self._encoding, codes))
+
+    def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._complete(of_rows(self._encoding, codes), rng, self.n_jobs)

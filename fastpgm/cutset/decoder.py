@@ -1,12 +1,13 @@
 """Running a latent mixture's kernels, in blocks and on all cores."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, softmax
 
 from fastpgm.core.parallel import checkpoint, in_blocks
 from fastpgm.core.training import TrainingSet
+from fastpgm.kernels.simd import aligned
 from fastpgm.kernels.tables import latent
 from fastpgm.kernels.tables.latent import INPUTS, TILE, Decoder, Posterior, Scratch
 
@@ -15,13 +16,6 @@ _N_PARTS = 4  # of the points; fixed, so that the order of the sums does not dep
 _ROWS_AT_ONCE = 4096
 _VALUES_AT_ONCE = 2**22  # rows times values
 _WORK_PER_CALL = 5e8  # points times lines read
-
-
-def aligned(*shape: int, dtype: Any) -> np.ndarray:
-    """Allocate zeros that start on a cache line."""
-    size, item = int(np.prod(shape)), np.dtype(dtype).itemsize
-    flat: np.ndarray = np.zeros(size + 16, dtype)
-    return flat[-flat.ctypes.data % 64 // item :][:size].reshape(shape)
 
 
 def as_points(coordinates: np.ndarray) -> np.ndarray:

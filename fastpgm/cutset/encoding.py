@@ -1,21 +1,23 @@
 """Tables as people have them, to and from category numbers."""
 
-from collections.abc import Container, Hashable, Mapping, Sequence
+import warnings
+from collections.abc import Container, Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fastpgm.core.checks import brief
+from fastpgm.core.errors import DataWarning
 from fastpgm.core.family import Encoding
-from fastpgm.cutset.categories import OTHER_TYPE, check_width, learn_categories
-from fastpgm.cutset.tables import as_table
+from fastpgm.cutset import unknown
+from fastpgm.cutset.categories import check_width, learn_categories
+from fastpgm.cutset.evidence import of_likelihood, read_conditions
+from fastpgm.cutset.tables import Column, as_table
+from fastpgm.kernels.tables.inference import Evidence
 from fastpgm.persistence.arrays import require
 
-_NARROW: dict[str, Any] = {
-    **dict.fromkeys(["float32", "Float32", "float[pyarrow]"], np.float32),
-    **dict.fromkeys(["float16", "halffloat[pyarrow]"], np.float16),
-}
+_MOST_COMPARED = 20  # unknown values of a column that are searched for a near match
 
 
 class Columns(Encoding):
@@ -82,40 +84,59 @@ class Columns(Encoding):
             return codes
         codes = np.empty((len(self.labels), table.n_rows), self.code_type)
         for j, numbers in enumerate(self.numbers):
-            positions, values, _ = table.column(j)
+            positions, values, _ = column = table.column(j)
             known = np.array([numbers.get(value, -1) for value in values] + [-1], self.code_type)
-            if not lenient and j not in ignored and (known[:-1] < 0).any():
-                unknown = np.isin(positions, np.flatnonzero(known[:-1] < 0))
-                if unknown.any():  # a categorical may declare more than it holds
-                    row = int(unknown.argmax())
-                    raise ValueError(self._unknown(j, values[positions[row]], f" (row {row})"))
+            if j not in ignored and (known[:-1] < 0).any():
+                self._meet_unknown(j, column, np.flatnonzero(known[:-1] < 0), lenient)
             codes[j] = known[positions]
         return np.ascontiguousarray(codes.T)
 
-    def encode_given(self, given: Any, lenient: bool = False) -> np.ndarray:
-        """Return one row of codes for a mapping from columns to values."""
-        codes = np.full((1, len(self.labels)), -1, self.code_type)
-        if given is None:
-            return codes
-        if not isinstance(given, Mapping | pd.Series):
-            raise TypeError(f"given must be a dict from columns to values; got {given!r}")
-        for label, value in given.items():
-            j = self.find(label)
-            if not isinstance(value, Hashable):
-                raise TypeError(f"given must have one value for column {label!r}; got {value!r}")
-            if isinstance(value, float) and (narrow := _NARROW.get(self.dtypes[j])):
-                value = float(narrow(value))
-            if value in self.numbers[j]:
-                codes[0, j] = self.numbers[j][value]
-            elif pd.isna(value) is not True and not lenient:
-                raise ValueError(self._unknown(j, value))
-        return codes
+    def _meet_unknown(self, j: int, column: Column, strange: np.ndarray, lenient: bool) -> None:
+        """Refuse the first unknown cell, or if `lenient` point out one that looks mistyped."""
+        rows = np.flatnonzero(np.isin(column.positions, strange))  # some may be merely declared
+        firsts = np.sort(np.unique(column.positions[rows], return_index=True)[1])
+        for row in rows[firsts[:_MOST_COMPARED]]:
+            value, place = column.values[column.positions[row]], f" (row {row})"
+            if not lenient:
+                raise ValueError(unknown.error(self, j, value, place))
+            if unknown.near_matches(value, self.categories[j]):
+                warnings.warn(unknown.warning(self, j, value, place), DataWarning, stacklevel=5)
+                return
+
+    def encode_given(self, given: Any, lenient: bool = False) -> Evidence:
+        """Return one row of evidence for a mapping from columns to conditions."""
+        return of_likelihood(self, read_conditions(self, given, "given", lenient))
 
     def find(self, label: Any) -> int:
         """Return a column's position."""
         if not isinstance(label, Hashable) or label not in self.position:
-            raise ValueError(f"there is no column {label!r}; the columns are {brief(self.labels)}")
+            near = unknown.near_matches(label, self.labels)
+            hint = f". Did you mean {brief(near)}?" if near else ""
+            raise ValueError(
+                f"there is no column {label!r}; the columns are {brief(self.labels)}{hint}"
+            )
         return self.position[label]
+
+    def is_label(self, label: Any) -> bool:
+        """Tell whether this names one column, rather than listing several."""
+        return label is not None and not isinstance(label, list | range | np.ndarray | pd.Index)
+
+    def find_all(self, labels: Any, name: str) -> list[int]:
+        """Return the positions of one column or a list of them, the argument `name`."""
+        found = [self.find(label) for label in ([labels] if self.is_label(labels) else labels)]
+        if not 0 < len(found) == len(set(found)):
+            raise ValueError(
+                f"{name} must name at least one column, and none twice; got {labels!r}"
+            )
+        return found
+
+    def arranged_like(self, X: Any, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give a result, which has the model's columns, the labels and the order of a table's."""
+        if not isinstance(X, pd.DataFrame):
+            return frame.set_axis(pd.Index(self.labels), axis=1)
+        if set(X.columns) == set(self.labels):
+            frame = frame.iloc[:, [self.position[label] for label in X.columns]]
+        return frame.set_axis(X.index).set_axis(X.columns, axis=1)
 
     def index(self, j: int) -> pd.Index:
         """Return a column's categories, to label a result."""
@@ -157,16 +178,3 @@ class Columns(Encoding):
     def describe(self) -> dict[str, Any]:
         """Return the constructor's arguments."""
         return {"names": self.names, "categories": self.categories, "dtypes": self.dtypes}
-
-    def _unknown(self, j: int, value: Any, place: str = "") -> str:
-        message = (
-            f"column {self.labels[j]!r} has no category {brief([value])}{place}; "
-            f"its categories are {brief(self.categories[j], 30)}. "
-        )
-        if str(value) in map(str, self.categories[j]):
-            return f"{message}This is a value {OTHER_TYPE}"
-        return message + (
-            'To sum such cells out, set handle_unknown="missing" on the model (on the member, in a '
-            "Bagging, Mixture or Stacking). To give them a probability, declare them in a pandas "
-            "Categorical before fitting"
-        )

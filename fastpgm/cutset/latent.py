@@ -12,8 +12,9 @@ from fastpgm.core.checks import check_number
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import decoder
 from fastpgm.cutset.base import TableModel
-from fastpgm.cutset.decoder import N_UNITS, Weighed
+from fastpgm.cutset.decoder import N_UNITS
 from fastpgm.cutset.latent_training import Trainer, first_weights
+from fastpgm.kernels.tables.inference import Evidence
 from fastpgm.kernels.tables.latent import INPUTS, TILE, Decoder
 from fastpgm.persistence.arrays import require, stored
 
@@ -213,40 +214,33 @@ class LatentMixture(TransformerMixin, TableModel):
 
         self._hidden, self._output, self._points = map(turned, (*net[:2], self._points))
 
-    def _weigh(self, codes: np.ndarray, **asked: Any) -> Weighed:
-        return decoder.weigh(self._decoder(), self._points, codes, self.n_jobs, **asked)
-
     def _coordinates(self, codes: np.ndarray) -> np.ndarray:
-        return self._weigh(codes, coordinates=True).coordinates[:, : self._n_axes]
+        found = decoder.weigh(self._decoder(), self._points, codes, self.n_jobs, coordinates=True)
+        return found.coordinates[:, : self._n_axes]
 
-    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
-        return self._weigh(codes).log_prob
+    def _infer(
+        self, evidence: Evidence, log_weight: float, log_joint: np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
+        net = self._decoder(likelihood=evidence.likelihood)
+        wanted = evidence.wanted if evidence.wanted.size else None
+        found = decoder.weigh(net, self._points, evidence.codes, n_jobs, wanted=wanted)
+        if wanted is not None:
+            sums, logs = log_joint[:, : len(net.line)], np.log(np.maximum(found.derivative, 1e-300))
+            np.logaddexp(sums, logs + (found.log_prob + log_weight)[:, None], out=sums)
+        return found.log_prob
 
-    def _marginals(self, codes: np.ndarray) -> np.ndarray:
-        out, (rows, columns) = (
-            self._weigh(codes, wanted=codes < 0).derivative,
-            np.nonzero(codes >= 0),
-        )
-        out[rows, self._encoding.starts[columns] + codes[rows, columns]] = 1
-        return out
-
-    def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _complete(
+        self, evidence: Evidence, rng: np.random.Generator | None, n_jobs: int | None
+    ) -> np.ndarray:
+        net, codes = self._decoder(likelihood=evidence.likelihood), evidence.codes
+        if rng is None:  # the mode of the likeliest component
+            best = decoder.weigh(net, self._points, codes, n_jobs).best
+            return decoder.complete(net, self._points[best], codes, None, n_jobs)
         seeds = rng.integers(2**63, size=2).tolist()
         rows = codes[:1] if (codes == codes[:1]).all() else codes
-        drawn = self._weigh(rows, n_draws=len(codes) // max(len(rows), 1), seed=seeds[0]).drawn
-        points = self._points[drawn.ravel()]
-        return decoder.complete(self._decoder(), points, codes, seeds[1], self.n_jobs)
-
-    def _mode(self, codes: np.ndarray) -> np.ndarray:
-        """Approximate: the better of each cell's own best, and the likeliest component's mode."""
-        weighed, starts = self._weigh(codes, wanted=codes < 0), self._encoding.starts
-        by_cell = codes.copy()
-        for j, shares in enumerate(np.split(weighed.derivative, starts[1:-1], axis=1)):
-            np.copyto(by_cell[:, j], shares.argmax(axis=1), "unsafe", codes[:, j] < 0)
-        points = self._points[weighed.best]
-        other = decoder.complete(self._decoder(), points, codes, None, self.n_jobs)
-        better = self._log_prob(other) > self._log_prob(by_cell)
-        return np.where(better[:, None], other, by_cell)
+        n_draws = len(codes) // max(len(rows), 1)
+        drawn = decoder.weigh(net, self._points, rows, n_jobs, n_draws=n_draws, seed=seeds[0]).drawn
+        return decoder.complete(net, self._points[drawn.ravel()], codes, seeds[1], n_jobs)
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {

@@ -15,7 +15,8 @@ from fastpgm.core.parallel import in_blocks
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import decoder
-from fastpgm.cutset.decoder import N_UNITS, aligned
+from fastpgm.cutset.decoder import N_UNITS
+from fastpgm.kernels.simd import aligned
 from fastpgm.kernels.tables.latent import INPUTS, TILE, Decoder
 from fastpgm.kernels.tables.latent_training import Gradient, adam_step, find_gradient
 

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit
+from fastpgm.cutset.evidence import of_rows
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.information import counts_seen_together, edge_gains, left_out_gains
 from fastpgm.kernels.tables.inference import Circuit
@@ -30,7 +31,7 @@ def filled(
 ) -> TrainingSet:
     """Return the rows with their gaps drawn from a network."""
     codes, gaps = rows.codes.copy(), np.flatnonzero(rows.codes.min(axis=1) < 0)
-    codes[gaps] = circuit.complete(net, codes[gaps], rng, n_jobs)
+    codes[gaps] = circuit.complete(net, of_rows(rows.encoding, codes[gaps]), rng, n_jobs)
     return rows.recoded(codes)
 
 
@@ -99,12 +100,14 @@ def fit_em(grown: Grown, rows: TrainingSet, n_jobs: int | None) -> tuple[Circuit
     starts = np.append(run_starts(net), n_entries + branch_starts(net))
     pseudo = np.append(grown.pseudo, np.exp(net.log_weight))
 
+    evidence = of_rows(rows.encoding, rows.codes)
+
     def network(logs: np.ndarray) -> Circuit:
         return net._replace(log_table=logs[:n_entries], log_weight=logs[n_entries:])
 
     def step(logs: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the next parameters, and the objective at these."""
-        counts, total = circuit.expected_counts(network(logs), rows.codes, rows.weight, n_jobs)
+        counts, total = circuit.expected_counts(network(logs), evidence, rows.weight, n_jobs)
         return _log_shares(counts + pseudo, starts), total + (pseudo * logs).sum()
 
     least_seen = min(rows.weight[cells >= 0].sum() for cells in rows.codes.T)

@@ -11,7 +11,7 @@ from fastpgm.cutset import circuit, missing, storage
 from fastpgm.cutset.base import TableModel
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet, observation_weight
-from fastpgm.kernels.tables.inference import Circuit
+from fastpgm.kernels.tables.inference import Circuit, Evidence
 
 _MODEL_COST = 1000  # in table entries: what even the smallest model costs to load and to ask
 _STRUCTURE_ROUNDS = 3  # of stochastic EM with the model's own learner
@@ -21,6 +21,7 @@ class CircuitModel(TableModel):
     """A model that is one circuit."""
 
     _circuit: Circuit
+    _exact_mode = True
 
     @property
     def _validates(self) -> bool:
@@ -64,10 +65,17 @@ class CircuitModel(TableModel):
 
     @property
     def _query_cost(self) -> float:
-        return _MODEL_COST + circuit.table_sizes(self._circuit, self._circuit.scope).sum()
+        return _MODEL_COST + circuit.n_clique_entries(self._circuit)
 
-    def _log_prob(self, codes: np.ndarray) -> np.ndarray:
-        return circuit.log_prob(self._circuit, codes, self.n_jobs)
+    def _infer(
+        self, evidence: Evidence, log_weight: float, log_joint: np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
+        return circuit.infer(self._circuit, evidence, log_weight, log_joint)
+
+    def _complete(
+        self, evidence: Evidence, rng: np.random.Generator | None, n_jobs: int | None
+    ) -> np.ndarray:
+        return circuit.complete(self._circuit, evidence, rng, n_jobs)
 
     def _log_prob_of(self, rows: TrainingSet) -> np.ndarray:
         net = self._circuit
@@ -78,15 +86,6 @@ class CircuitModel(TableModel):
         ):
             return self._log_prob(rows.codes)
         return circuit.log_prob_by_column(net, rows.shared(PackedSet))
-
-    def _marginals(self, codes: np.ndarray) -> np.ndarray:
-        return circuit.marginals(self._circuit, codes, self.n_jobs)
-
-    def _draw(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return circuit.complete(self._circuit, codes, rng, self.n_jobs)
-
-    def _mode(self, codes: np.ndarray) -> np.ndarray:
-        return circuit.complete(self._circuit, codes, None, self.n_jobs)
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return storage.to_arrays(self._circuit)

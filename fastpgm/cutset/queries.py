@@ -1,16 +1,21 @@
 """The questions that every table model answers, alone or in an ensemble."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
+from fastpgm.core.checks import brief, check_choice, check_rng
 from fastpgm.core.frames import to_pandas
-from fastpgm.core.model import Model
+from fastpgm.core.model import Model, repeated
 from fastpgm.cutset.encoding import Columns
+from fastpgm.cutset.engine import Engine, best_values
+from fastpgm.cutset.evidence import of_likelihood, of_rows, read_conditions
+
+MAX_JOINT = 10**6  # combinations
 
 
 class TableQueries(Model):
@@ -40,86 +45,180 @@ class TableQueries(Model):
         return np.array(self._columns.labels, object)
 
     def marginals(self, given: Any = None) -> dict[Hashable, pd.Series]:
-        """Return the exact distribution of every column, given some evidence.
+        """Return the distribution of every column, given some evidence.
 
         Parameters
         ----------
         given : dict, optional
-            Values by column name, or by position for a model of an array.
+            Conditions by column name, or by position for a model of an array. Each is a value, a
+            list or set for any of its values, or a slice for a range that includes both ends.
 
         Returns
         -------
         dict of Series
-            For each column, the probability of each category. A given column is certain.
+            For each column, the probability of each category. A given value is certain.
         """
         columns = self._columns
-        flat = self._expectation("marginals", columns.encode_given(given, **self._reading))[0]
+        flat = Engine(self).marginals(columns.encode_given(given, **self._reading))[0]
         parts = np.split(flat, columns.starts[1:-1])
         return {
             label: pd.Series(parts[j], columns.index(j), name="probability")
             for j, label in enumerate(columns.labels)
         }
 
-    def predict_proba(self, X: Any, target: Hashable | None = None) -> Any:
-        """Return the exact distribution of one column, given the rest of each row.
+    def probability(self, event: Any, given: Any = None) -> float:
+        """Return the probability that all of some conditions hold, given others.
+
+        Parameters
+        ----------
+        event, given : dict
+            Conditions by column, as in `marginals`. Both may speak of the same column. An unknown
+            value in `event` is an error, whatever `handle_unknown` is.
+
+        Returns
+        -------
+        float
+        """
+        columns, engine = self._columns, Engine(self)
+        known = read_conditions(columns, given, "given", self._reading["lenient"])
+        both = known * read_conditions(columns, event, "event", False)
+        if not np.add.reduceat(both, columns.starts[:-1]).all():
+            return 0.0
+        top, bottom = (engine.log_prob(of_likelihood(columns, each))[0] for each in (both, known))
+        return min(math.exp(top - bottom), 1.0)
+
+    def joint(self, columns: Sequence[Hashable], given: Any = None) -> pd.Series:
+        """Return the joint distribution of some columns, given some evidence.
+
+        Parameters
+        ----------
+        columns : list
+            Names or positions. Their categories may have up to a million combinations.
+        given : dict, optional
+            Conditions by column, as in `marginals`.
+
+        Returns
+        -------
+        Series
+            The probability of each combination, with a level of its MultiIndex for each column.
+            ``unstack()`` makes it a table.
+        """
+        encoding = self._columns
+        chosen = encoding.find_all(columns, "columns")
+        shape = encoding.n_values[chosen].tolist()
+        if math.prod(shape) > MAX_JOINT:
+            raise ValueError(
+                f"the columns {brief(columns)} have {math.prod(shape):,} combinations; "
+                f"the limit is {MAX_JOINT:,}"
+            )
+        shares = Engine(self).joint(encoding.encode_given(given, **self._reading), chosen)
+        levels = [encoding.index(j) for j in chosen]
+        codes = np.indices(shape).reshape(len(shape), -1)
+        index = pd.MultiIndex(levels, list(codes), names=[level.name for level in levels])
+        return pd.Series(shares.ravel(), index, name="probability")
+
+    def predict_proba(self, X: Any, target: Hashable | list[Hashable] | None = None) -> Any:
+        """Return the distribution of one column or several, given the rest of each row.
 
         Parameters
         ----------
         X : table
-            Missing cells are summed out. The target's own cells are ignored, and a DataFrame
-            may leave that column out.
-        target : column name or position, optional
-            Without one, every column is the target in turn, and the results stand side by side.
+            Missing cells are summed out. The targets' own cells are ignored, and a DataFrame
+            may leave those columns out.
+        target : column name or position, or a list of them, optional
+            No target in a list is conditioned on another. Without any, every column is the target
+            in turn, given all the others.
 
         Returns
         -------
         DataFrame or ndarray of shape (n_rows, n_categories)
-            A DataFrame if `X` is one. The categories are in the order of `categories_`.
+            A DataFrame if `X` is one. The categories are in the order of `categories_`. Several
+            targets stand side by side, under their names.
         """
         columns, X = self._columns, to_pandas(X)
-        targets = range(len(columns.labels)) if target is None else [columns.find(target)]
-        if isinstance(X, pd.DataFrame) and columns.names and target not in (None, *X.columns):
-            X = X.reindex(columns=[*X.columns, target])
-        ignored = () if target is None else targets
-        codes = columns.encode(X, **self._reading, ignored=ignored)
-        parts = [self._given_the_rest(codes, j) for j in targets]
+        targets = [] if target is None else columns.find_all(target, "target")
+        if isinstance(X, pd.DataFrame) and columns.names:
+            absent = [columns.labels[j] for j in targets if columns.labels[j] not in X.columns]
+            X = X.reindex(columns=[*X.columns, *absent]) if absent else X
+        codes = columns.encode(X, **self._reading, ignored=targets).copy()
+        codes[:, targets] = -1
+        targets = targets or list(range(len(columns.labels)))
+        wanted = np.zeros(codes.shape, bool)
+        wanted[:, targets] = True
+        values = np.concatenate([np.arange(*columns.starts[j : j + 2]) for j in targets])
+        shares = np.empty((len(codes), len(values)))
+        for rows, logs in Engine(self).conditionals(of_rows(columns, codes).wanting(wanted)):
+            shares[rows] = np.exp(logs[:, values])
         if not isinstance(X, pd.DataFrame):
-            return np.hstack(parts)
+            return shares
+        if columns.is_label(target):
+            return pd.DataFrame(shares, X.index, columns.index(targets[0]))
+        parts = np.split(shares, np.cumsum(columns.n_values[targets])[:-1], axis=1)
         frames = {
             columns.labels[j]: pd.DataFrame(part, X.index, columns.index(j))
             for j, part in zip(targets, parts, strict=True)
         }
-        return pd.concat(frames, axis=1) if target is None else frames[target]
+        return pd.concat(frames, axis=1)
 
-    def _given_the_rest(self, codes: np.ndarray, j: int) -> np.ndarray:
-        trial, scores = codes.copy(), np.empty((len(codes), self._columns.n_values[j]))
-        for value in range(scores.shape[1]):
-            trial[:, j] = value
-            scores[:, value] = self._log_prob(trial)
-        return softmax(scores, axis=1)
+    def cell_scores(self, X: Any) -> pd.DataFrame:
+        """Return the log-probability of each cell, given the rest of its row.
 
-    def impute(self, X: Any) -> Any:
-        """Fill in each row's missing cells with their most probable joint values.
-
-        This is exact for one model. An ensemble's answer does not factor, so it is approximate:
-        the best, under the whole ensemble, of the answers of its likeliest members.
+        A low score marks a cell that does not suit its row, such as a mistake in data entry.
 
         Parameters
         ----------
         X : table
+
+        Returns
+        -------
+        DataFrame
+            Shaped and labelled like `X`, in nats. A missing cell is NaN.
+        """
+        columns, X = self._columns, to_pandas(X)
+        codes = columns.encode(X, **self._reading)
+        scores = np.empty(codes.shape)
+        for rows, logs in Engine(self).conditionals(of_rows(columns, codes).wanting(codes >= 0)):
+            scores[rows] = np.take_along_axis(logs, columns.starts[:-1] + codes[rows], axis=1)
+        return columns.arranged_like(X, pd.DataFrame(np.where(codes < 0, np.nan, scores)))
+
+    def impute(self, X: Any, method: str = "mode", random_state: Any = None) -> Any:
+        """Fill in each row's missing cells.
+
+        Parameters
+        ----------
+        X : table
+        method : {"mode", "marginal", "draw"}, default="mode"
+            "mode" gives a row's gaps their most probable joint values. That is exact for a tree or
+            a network, and the best of several proposals for a mixture or an ensemble. "marginal"
+            gives each cell its own most probable value, which gets the most cells right. "draw"
+            draws a row's gaps together; repeat it for multiple imputation.
+        random_state : int or numpy.random.Generator, optional
+            For "draw".
 
         Returns
         -------
         DataFrame or ndarray
             A DataFrame, with the same index and order of columns, if `X` is one.
         """
-        columns, X = self._columns, to_pandas(X)
-        codes = columns.encode(X, **self._reading).copy()
-        gaps = (codes < 0).any(axis=1)
-        codes[gaps] = self._mode(codes[gaps])
+        columns, X, engine = self._columns, to_pandas(X), Engine(self)
+        check_choice("method", method, ["mode", "marginal", "draw"])
+        rng, codes = check_rng(random_state), columns.encode(X, **self._reading).copy()
+        gaps = np.flatnonzero((codes < 0).any(axis=1))
+        evidence = of_rows(columns, codes[gaps])
+        if method == "marginal":
+            for rows, logs in engine.conditionals(evidence.wanting(evidence.codes < 0)):
+                codes[gaps[rows]] = best_values(evidence.of(rows), logs)
+        else:
+            codes[gaps] = engine.mode(evidence) if method == "mode" else engine.draw(evidence, rng)
         if not isinstance(X, pd.DataFrame):
             return np.asarray(columns.decode(codes))
-        frame = columns.to_frame(codes).set_axis(X.index)
-        if set(X.columns) == set(columns.labels):
-            frame = frame.iloc[:, [columns.position[label] for label in X.columns]]
-        return frame.set_axis(X.columns, axis=1)
+        return columns.arranged_like(X, columns.to_frame(codes))
+
+    def _score_samples(self, X: Any) -> np.ndarray:
+        codes = self._columns.encode(X, **self._reading)
+        return Engine(self).log_prob(of_rows(self._columns, codes))
+
+    def _sample(self, n_samples: int, given: Any, rng: np.random.Generator) -> Any:
+        evidence = self._columns.encode_given(given, **self._reading)
+        evidence = evidence._replace(codes=repeated(evidence.codes, n_samples))
+        return self._columns.decode(Engine(self).draw(evidence, rng))

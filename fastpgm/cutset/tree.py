@@ -10,6 +10,7 @@ from fastpgm.core.checks import check_choice, check_number
 from fastpgm.core.display import Drawn
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.circuit import table_sizes
+from fastpgm.cutset.engine import Engine
 from fastpgm.cutset.grower import Grower, Grown, Settings
 from fastpgm.cutset.model import CircuitModel
 from fastpgm.cutset.packing import PackedSet
@@ -93,7 +94,7 @@ class ChowLiuTree(Drawn, CircuitModel):
         """
         columns, net = self._columns, self._circuit
         unknown = columns.encode_given(None)
-        marginals = np.split(self._marginals(unknown)[0], columns.starts[1:-1])
+        marginals = np.split(Engine(self).marginals(unknown)[0], columns.starts[1:-1])
         ends = np.cumsum(table_sizes(net, net.parents)).astype(np.int64)
         tables, edges = np.split(np.exp(net.log_table), ends[:-1]), []
         for u, v, table in zip(net.parents[:, 0], net.column, tables, strict=True):

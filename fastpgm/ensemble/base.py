@@ -1,6 +1,7 @@
 """A weighted average of fitted models of one family, and its queries."""
 
 import copy
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -65,6 +66,14 @@ class Ensemble(AnyFamily, Model):
     @property
     def _query_cost(self) -> float:
         return sum(member._query_cost for member in self.estimators_)
+
+    def _single_models(self) -> list[tuple[float, Model]]:
+        return [
+            (math.log(weight) + log_weight, single)
+            for weight, member in zip(self.weights_, self.estimators_, strict=True)
+            if weight > 0
+            for log_weight, single in member._single_models()
+        ]
 
     def _new_member(self, estimator: Model) -> Model:
         """Return an unfitted copy that shares this ensemble's encoding and keeps to its cores."""

@@ -19,6 +19,13 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 8
 
 
+def aligned(*shape: int, dtype: Any = np.float64, make: Any = np.zeros) -> np.ndarray:
+    """Allocate an array that starts on a cache line, so that no vector straddles two."""
+    size, item = math.prod(shape), np.dtype(dtype).itemsize
+    flat: np.ndarray = make(size + 16, dtype)
+    return flat[-flat.ctypes.data % 64 // item :][:size].reshape(shape)
+
+
 class Vector(types.Type):
     """The Numba type of 8 values of one dtype."""
 
@@ -327,5 +334,36 @@ def exp(_: Any, vector: Any) -> Any:
             series = _call(builder, "fmuladd", series, r, floats(1 / math.factorial(power)))
         power = builder.shl(builder.bitcast(shifted, integers), integers(fraction_bits))
         return builder.bitcast(builder.add(builder.bitcast(series, integers), power), floats)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Return the smaller float of each lane. Neither may be NaN."""
+    return a(a, a), lambda _, b, __, values: _call(b, "minnum", *values, fastmath=("nnan", "nsz"))
+
+
+@intrinsic
+def exponent(_: Any, vector: Any) -> Any:
+    """Return, for positive float64 lanes, the e that brings each over 2^e into [0.5, 1)."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        floats, integers = values[0].type, _integers(vector.dtype)
+        biased = builder.lshr(builder.bitcast(values[0], integers), integers(52))
+        planted = builder.bitcast(builder.or_(biased, integers(1075 << 52)), floats)
+        return builder.fsub(planted, floats(2.0**52 + 1022))
+
+    return vector(vector), emit
+
+
+@intrinsic
+def power_of_two(_: Any, vector: Any) -> Any:
+    """Return two to each float64 lane, which is whole and from -1022 to 1023."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        floats, integers = values[0].type, _integers(vector.dtype)
+        biased = builder.bitcast(builder.fadd(values[0], floats(2.0**52 + 1023)), integers)
+        return builder.bitcast(builder.shl(biased, integers(52)), floats)
 
     return vector(vector), emit

@@ -1,18 +1,19 @@
-"""Exact inference in a fitted cutset network, in log space.
+"""A fitted cutset network, and row-by-row inference in log space: draws, modes and EM's counts.
 
 A leaf is a list of *factors*, P(column | parents), with parents first. Missing columns are summed
 out from the last factor to the first. Each sum leaves a message over the factor's *scope*: its
 parents, and whatever else the later sums brought in. In a tree the scope is just the parent.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
 from fastpgm.kernels.jit import helper, lean_kernel
 
-LOG_PROB, MARGINALS, EXPECTED_COUNTS, DRAW, MODE = range(5)
+EXPECTED_COUNTS, DRAW, MODE = range(3)
+LOG_ZERO = -1e200  # finite, so that sums and differences of it are too
 
 
 class Circuit(NamedTuple):
@@ -33,6 +34,24 @@ class Circuit(NamedTuple):
     log_table: np.ndarray  # [factor, parents' values, value], flattened
 
 
+class Evidence(NamedTuple):
+    """What is known of some rows. Values are numbered across all the columns."""
+
+    codes: np.ndarray  # [row, column]
+    likelihood: np.ndarray  # [value]: in a missing cell. A set or a range zeroes what it leaves out
+    starts: np.ndarray  # [column + 1]: its first value
+    wanted: np.ndarray  # [row, column]: the cells whose distribution is asked for; or empty
+
+    def of(self, rows: Any) -> "Evidence":
+        """Return the evidence of some of the rows."""
+        wanted = self.wanted[rows] if self.wanted.size else self.wanted
+        return Evidence(self.codes[rows], self.likelihood, self.starts, wanted)
+
+    def wanting(self, cells: np.ndarray) -> "Evidence":
+        """Return the same evidence, asking about these cells."""
+        return self._replace(wanted=np.ascontiguousarray(cells))
+
+
 FACTOR = np.dtype([(name, np.int64) for name in ("entry", "at", "first_sender", "next", "state")])
 VISIT = np.dtype(
     [(name, np.int64) for name in ("node", "up", "depth")]
@@ -47,6 +66,9 @@ class Memory(NamedTuple):
     visits: np.ndarray  # VISITs: the nodes that agree with the row
     factors: np.ndarray  # FACTORs of the current leaf, by column
     values: np.ndarray  # [column]: the current assignment
+    starts: np.ndarray  # [column + 1]: its first value
+    log_likelihood: np.ndarray  # [value]: in a missing cell
+    free: np.ndarray  # [column]: whether all its values have a likelihood of 1
     potential: np.ndarray  # [factor, scope's values, value], flattened
     message: np.ndarray  # likewise, in the place of value 0
     belief: np.ndarray  # likewise: the scope's posterior
@@ -97,7 +119,7 @@ def _eliminate(
         factor, sends = factors[v], False
         for u in net.scope[f]:
             sends |= u >= 0 and row[u] < 0
-        if row[v] < 0 and factor.first_sender < 0 and task in (LOG_PROB, DRAW):
+        if row[v] < 0 and factor.first_sender < 0 and task == DRAW and memory.free[v]:
             factor.state = _BARREN  # nothing depends on it, so it sums to one
             continue
         low, high = (0, net.n_values[v]) if row[v] < 0 else (row[v], row[v] + 1)
@@ -106,6 +128,7 @@ def _eliminate(
             at, best = factor.at + _place(net, net.scope, f, values)[0], -np.inf
             for value in range(low, high):
                 values[v], term, sender = value, net.log_table[entry + value], factor.first_sender
+                term += memory.log_likelihood[memory.starts[v] + value] if row[v] < 0 else 0.0
                 while sender >= 0:
                     source = factors[net.column[sender]]
                     term += memory.message[source.at + _place(net, net.scope, sender, values)[0]]
@@ -135,12 +158,10 @@ def _propagate_belief(
     n: int,
     row: np.ndarray,
     reach: float,
-    task: int,
     memory: Memory,
-    starts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """After `_eliminate`, add `reach` times the leaf's posteriors to `out`, by value or entry."""
+    """After `_eliminate`, add `reach` times the leaf's posteriors to `out`, by entry."""
     factors, values, first = memory.factors, memory.values, net.first_factor[node]
     for f in range(first, first + n):
         v = net.column[f]
@@ -154,7 +175,7 @@ def _propagate_belief(
                 share = mass
                 if high - low > 1:
                     share *= np.exp(memory.potential[at + value] - memory.message[at])
-                out[(starts[v] if task == MARGINALS else entry) + value] += share
+                out[entry + value] += share
                 values[v], sender = value, factor.first_sender
                 while sender >= 0:
                     source = factors[net.column[sender]]
@@ -190,13 +211,12 @@ def _complete_leaf(
         else:
             at = factor.at + _place(net, net.scope, f, values)[0]
             terms, total = memory.potential[at:], memory.message[at]
-        value, left = 0, uniforms[v] if task == DRAW else 0.0
-        while value < net.n_values[v] - 1:
-            left -= np.exp(terms[value] - total)
+        left = uniforms[v] if task == DRAW else 0.0
+        for value in range(net.n_values[v]):
+            if terms[value] > -np.inf:  # rounding must not pick a value that the evidence rules out
+                values[v], left = value, left - np.exp(terms[value] - total)
             if left < 0 if task == DRAW else terms[value] == total:
                 break
-            value += 1
-        values[v] = value
 
 
 @helper
@@ -212,10 +232,11 @@ def _visit(net: Circuit, row: np.ndarray, task: int, memory: Memory) -> tuple[in
             best = max(best, visit.log_mass)
         else:
             for value in range(net.n_values[v]):
-                if row[v] < 0 or row[v] == value:
+                allowed = memory.log_likelihood[memory.starts[v] + value] if row[v] < 0 else 0.0
+                if (row[v] < 0 or row[v] == value) and allowed > -np.inf:
                     new = visits[n]
                     new.node, new.up, new.depth = net.child[visit.node] + value, i, visit.depth + 1
-                    new.log_mass = visit.log_mass + net.log_weight[new.node]
+                    new.log_mass = visit.log_mass + net.log_weight[new.node] + allowed
                     n += 1
         i += 1
     mass = 0.0
@@ -231,36 +252,22 @@ def _visit(net: Circuit, row: np.ndarray, task: int, memory: Memory) -> tuple[in
 
 
 @lean_kernel
-def weigh(
-    net: Circuit,
-    codes: np.ndarray,
-    weight: np.ndarray,
-    task: int,
-    memory: Memory,
-    starts: np.ndarray,
-    scores: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Fill `scores` with the rows' log-probabilities, and add their weighted posteriors to `out`.
-
-    For MARGINALS, `out` is [row, starts[column] + value]. For EXPECTED_COUNTS it has one row: the
-    entries of `log_table`, then the nodes. For LOG_PROB it is unused.
-    """
-    for r in range(len(codes)):
-        row = codes[r]
-        n, scores[r] = _visit(net, row, task, memory)
-        for visit in memory.visits[: 0 if task == LOG_PROB else n]:
-            reach, sums = weight[r] * visit.reach, out[r if task == MARGINALS else 0]
-            if task == EXPECTED_COUNTS:
-                sums[len(net.log_table) + visit.node] += reach
-            elif visit.up >= 0:
-                above = memory.visits[visit.up].node
-                sums[starts[net.split[above]] + visit.node - net.child[above]] += reach
+def add_expected_counts(
+    net: Circuit, codes: np.ndarray, weight: np.ndarray, memory: Memory, out: np.ndarray
+) -> float:
+    """Add the rows' posteriors to `out`, by entry and then by node. Return the log-likelihood."""
+    total = 0.0
+    for r, row in enumerate(codes):
+        n, score = _visit(net, row, int64(EXPECTED_COUNTS), memory)
+        total += weight[r] * score
+        for visit in memory.visits[:n]:
+            reach, size = weight[r] * visit.reach, len(row) - visit.depth
+            out[len(net.log_table) + visit.node] += reach
             if net.split[visit.node] < 0:
-                size = len(row) - visit.depth
                 if n > visit.depth + 1:  # else it is the only leaf, and still in memory
-                    _eliminate(net, visit.node, size, row, task, memory)
-                _propagate_belief(net, visit.node, size, row, reach, task, memory, starts, sums)
+                    _eliminate(net, visit.node, size, row, int64(EXPECTED_COUNTS), memory)
+                _propagate_belief(net, visit.node, size, row, reach, memory, out)
+    return total
 
 
 @lean_kernel
@@ -273,13 +280,14 @@ def complete(
     out: np.ndarray,
 ) -> None:
     """Fill `out` with the rows, completed. To DRAW, `uniforms` is [row, column or leaf]."""
-    visits, n = memory.visits, 0
+    visits, n, in_memory = memory.visits, 0, -1
     for r in range(len(codes)):
         row, repeated = codes[r], r > 0
         for v in range(len(row)):
             repeated = repeated and row[v] == codes[r - 1, v]
         if not repeated:
             n = _visit(net, row, task, memory)[0]
+            in_memory = n - 1 if n == visits[n - 1].depth + 1 else -1  # the only leaf
         draws = uniforms[r if task == DRAW else 0]
         chosen, left = -1, draws[-1]
         for i in range(n):
@@ -290,7 +298,9 @@ def complete(
             elif task != DRAW and (chosen < 0 or visits[i].log_mass > visits[chosen].log_mass):
                 chosen = i
         visit = visits[chosen]
-        _eliminate(net, visit.node, len(row) - visit.depth, row, task, memory)
+        if chosen != in_memory:
+            _eliminate(net, visit.node, len(row) - visit.depth, row, task, memory)
+            in_memory = chosen
         _complete_leaf(net, visit.node, len(row) - visit.depth, row, task, memory, draws)
         while visit.up >= 0:
             above = visits[visit.up]
