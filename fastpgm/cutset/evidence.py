@@ -126,6 +126,8 @@ def _read_range(columns: "Columns", j: int, span: slice) -> np.ndarray:
             f"a range needs numbers, dates or an ordered Categorical, but column {label!r} has "
             f"{brief(categories)}. Pass a list of its values, or order the column before fitting"
         )
+    low: Any
+    high: Any
     try:
         low = min(places) if span.start is None else place(span.start)
         high = max(places) if span.stop is None else place(span.stop)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import takewhile
 
 import numpy as np
 from scipy.special import logsumexp
 
 from fastpgm.ensemble.stacking import stacking_weights
 
-TOLERANCE = 3e-4  # the share of the validation score that may be given up
+TOLERANCE = 2e-4  # the share of the validation score that may be given up
 
 
 def prune(
@@ -59,7 +60,7 @@ def prune(
 
 
 def _lean_to_first(scores: np.ndarray, weights: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Raise the first weight, up to a half, as far as its 95% likelihood interval goes.
+    """Raise the first weight, up to a half, for as long as that loses under a standard error.
 
     A weight that stays under 2% is not worth its members, and becomes zero.
     """
@@ -68,10 +69,14 @@ def _lean_to_first(scores: np.ndarray, weights: np.ndarray, weight: np.ndarray) 
     others = weights[1:] / weights[1:].sum()
     rest = logsumexp(scores[1:] + np.log(others)[:, None], axis=0)
 
-    def total(share: float) -> float:
-        return (weight * np.logaddexp(np.log(share) + scores[0], np.log1p(-share) + rest)).sum()
+    def mixed(share: float) -> np.ndarray:
+        return np.logaddexp(np.log(share) + scores[0], np.log1p(-share) + rest)
 
-    least = total(weights[0]) - 1.92
-    share = max(share for share in np.linspace(weights[0], 0.5, 50) if total(share) >= least)
+    def is_close(share: float) -> bool:
+        losses = mixed(weights[0]) - mixed(share)
+        mean = np.average(losses, weights=weight)
+        return mean * weight.sum() <= np.sqrt((weight * (losses - mean) ** 2).sum())
+
+    share = max(takewhile(is_close, np.linspace(weights[0], 0.5, 50)))
     share *= share >= 0.02
     return np.append(share, (1 - share) * others)

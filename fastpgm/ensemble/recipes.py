@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
 
 def _budget(n_rows: int, width: int) -> float:
     """Return the cost of a round at an effort of 1, for a table with `width` indicators."""
-    return min(20 * (n_rows * width / 2e6) ** 0.5 * max(1, width / 100) ** 0.5, 100) / N_ROUNDS
+    return min(26 * (n_rows * width / 2e6) ** 0.5 * max(1, width / 100) ** 0.5, 130) / N_ROUNDS
 
 
 def _choose_shrinkage(train: TrainingSet, valid: TrainingSet) -> float:

@@ -247,8 +247,8 @@ def test_imputing_a_complete_table_changes_nothing(table):
 def test_evidence_is_one_value_in_the_columns_precision():
     tree = ChowLiuTree(handle_unknown="missing").fit(np.array([[0.1], [0.2]] * 3, np.float32))
     assert tree.marginals({0: 0.1})[0].tolist() == [1, 0]
-    with pytest.raises(TypeError, match="one value for column 0"):
-        tree.marginals({0: [0.1, 0.2]})
+    with pytest.raises(TypeError, match="column 0 takes a value, a list or a slice"):
+        tree.marginals({0: {0.1: 0.5}})
 
 
 def test_weights_that_sum_to_one_are_reported():

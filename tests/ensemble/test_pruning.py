@@ -38,15 +38,17 @@ def test_pruning_loses_little(seed):
     after = logsumexp(bagged(scores, sizes), 0, weights[:, None]).mean()
     assert sizes.sum() < 4 * 16
     assert weights.sum() == pytest.approx(1)
-    assert after > before * (1 + 1.2 * TOLERANCE) - 1.92 / 4000
+    assert after > before * (1 + 1.2 * TOLERANCE) - 2.5 / 4000
 
 
 def test_the_first_kind_gets_the_benefit_of_the_doubt():
-    few, many = (
-        prune([normal_members([0.5], n), normal_members([0.0], n)], [1, 1], np.ones(n))[1][0]
-        for n in (50, 5000)
-    )
-    assert few > 0.35 > 0.1 > many
+    def kept(n):
+        return prune([normal_members([0.5], n), normal_members([0.0], n)], [1, 1], np.ones(n))
+
+    assert kept(50)[1][0] > 0.35
+    assert kept(50_000)[0].tolist() == [0, 1]
+    always_worse = [np.full((1, 30), -2.0), np.full((1, 30), -1.0)]
+    assert prune(always_worse, [1, 1], np.ones(30))[1][0] < 0.05
 
 
 @pytest.mark.parametrize("missing", [0, 0.3])
