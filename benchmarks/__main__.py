@@ -19,7 +19,21 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
 
 
 def seconds(value: float) -> str:
+    if value < 1e-3:
+        return f"{1e6 * value:.3g} µs"
     return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+
+
+def megabytes(value: float) -> str:
+    return f"{value / 1e6:.3g} MB"
+
+
+def versus(ours: float, theirs: float, *scores: float | None, unit: str = "seconds") -> list[str]:
+    """Return the cells for both costs, their ratio, and both scores."""
+    show = {"seconds": seconds, "bytes": megabytes}[unit]
+    ratio = f"**{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}x**"
+    both = "" if scores[0] is None else f"{scores[0]:.3f} / {scores[1]:.3f}"
+    return [show(ours), show(theirs), ratio, both]
 
 
 def main() -> None:
@@ -30,10 +44,10 @@ def main() -> None:
     import numba
     import numpy as np
 
-    from benchmarks import rankings, scale, tables
+    from benchmarks import jobs, rankings, release, scale, tables
 
     comparisons, floors = tables.COMPARISONS | rankings.COMPARISONS, tables.FLOORS | rankings.FLOORS
-    known = [*comparisons, "floors", "scale", "waiting"]
+    known = [*comparisons, *jobs.JOBS, "floors", "scale", "waiting"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     asked = parser.parse_args().names
@@ -49,9 +63,7 @@ def main() -> None:
         except ModuleNotFoundError as error:
             skipped.append(f'{name} needs {error.name}: pip install ".[benchmarks]"')
             continue
-        ratio = f"**{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}x**"
-        both = "" if scores[0] is None else f"{scores[0]:.3f} / {scores[1]:.3f}"
-        rows.append([job, against, seconds(ours), seconds(theirs), ratio, both])
+        rows.append([job, against, *versus(ours, theirs, *scores)])
     header = ["job", "against", "ours", "theirs", "speed-up", "test log-likelihood, ours / theirs"]
     parts = {
         "machine": f"{joblib.cpu_count()} cores ({llvmlite.binding.get_host_cpu_name()}), Python "
@@ -59,6 +71,13 @@ def main() -> None:
     }
     if rows:
         parts["ratios"] = markdown(header, rows)
+    if chosen := [job for name, job in jobs.JOBS.items() if name in names]:
+        header = ["job", "now", "the release", "gain", "test log-likelihood, now / the release"]
+        rows = [
+            [new.job, *versus(new.cost, old.cost, new.score, old.score, unit=new.unit)]
+            for new, old in release.compare(chosen)
+        ]
+        parts["release"] = markdown(header, rows)
     if "floors" in names:
         rows = [
             [f.kernel, f.unit, f"{f.ours:.2f} ns", f"{f.floor:.2f} ns", f"{f.ours / f.floor:.1f}"]

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 
 class Comparison(NamedTuple):
     """One job, done by fastpgm and by something else in the same run."""
@@ -14,6 +16,15 @@ class Comparison(NamedTuple):
     theirs: float
     our_score: float | None = None  # mean test log-likelihood, where the job has one
     their_score: float | None = None
+
+
+class Measure(NamedTuple):
+    """What a job costs one version of fastpgm."""
+
+    job: str
+    cost: float
+    score: float | None = None  # mean test log-likelihood, where the job has one
+    unit: str = "seconds"  # or "bytes"
 
 
 class Floor(NamedTuple):
@@ -36,3 +47,16 @@ def timed(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
         result = work()
         best = min(best, time.perf_counter() - start)
     return best, result
+
+
+def with_gaps(X: np.ndarray, share: float) -> np.ndarray:
+    """Return a table with about this share of its cells missing."""
+    return np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
+
+
+def clustered_table(n_rows: int, n_columns: int, n_values: int) -> np.ndarray:
+    """Draw rows whose cells each copy one of several prototypes, or as often are noise."""
+    rng = np.random.default_rng(0)
+    copies = rng.integers(n_values, size=(20, n_columns))[rng.integers(20, size=n_rows)]
+    noise = rng.integers(n_values, size=copies.shape)
+    return np.where(rng.random(copies.shape) < 0.5, copies, noise)

@@ -1,0 +1,43 @@
+"""Running the same jobs on this code and on the release, each in a process of its own.
+
+A job is a generator of `Measure`s, at the top level of a module that either side can import.
+It fits its own models, so each side is judged on what its users would get.
+"""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from benchmarks.common import Measure
+
+COMMIT = "53770d726d546cef40932e5e857ec28ebff64d41"
+ROOT = Path(__file__).parent.parent
+
+Job = Callable[[], Iterator[Measure]]
+
+
+def _run(job: Job, side: Path | str) -> list[Measure]:
+    """Run a job on the fastpgm in the folder `side`, which ``-m`` puts first on the path."""
+    command = [sys.executable, "-m", __name__, job.__module__, job.__name__]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    output = subprocess.check_output(command, cwd=side, env=environment)
+    return [Measure(*fields) for fields in json.loads(output)]
+
+
+def compare(jobs: Iterable[Job]) -> Iterator[tuple[Measure, Measure]]:
+    """Yield each measure of this code beside the release's."""
+    with tempfile.TemporaryDirectory() as release:
+        archive = subprocess.check_output(["git", "archive", COMMIT, "fastpgm"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+        for job in jobs:
+            print(f"measuring {job.__name__}, here and in the release", file=sys.stderr)
+            yield from zip(_run(job, ROOT), _run(job, release), strict=True)
+
+
+if __name__ == "__main__":
+    print(json.dumps(list(getattr(importlib.import_module(sys.argv[1]), sys.argv[2])())))
