@@ -1,7 +1,7 @@
 """Reading a table of categories."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,10 @@ import pandas as pd
 
 from fastpgm.core.checks import check_choice
 from fastpgm.io.grid import Grid, look_alikes
+from fastpgm.io.labels import Labels, as_written, choose_labels
+from fastpgm.io.notation import CHOICES
 from fastpgm.io.sheet import (
+    Sheet,
     as_texts,
     is_number,
     missing_codes,
@@ -19,46 +22,20 @@ from fastpgm.io.sheet import (
 )
 from fastpgm.io.source import File, Report, reading
 
-# What a column's texts must all look like to be converted. None of these admits 007 or +1.
-_KINDS: list[tuple[str, Callable[[str], Any]]] = [
-    (r"(?i)true|false", lambda text: text.lower() == "true"),
-    (r"(0|-?[1-9][0-9]{0,17})(\.0+)?", lambda text: int(text.partition(".")[0])),
-]
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
-_LIKE_MISSING = re.compile(r"(?i)n/?a|nan|null|none|-?inf|[-?.]|\\N|#[A-Z/0]+[!?]?")
 
-
-def _labels(texts: list[str]) -> list[Any]:
-    """Return the texts as booleans or numbers, if they all are and nothing is lost."""
-    decimals = [text for text in texts if "." in text]
-    if decimals and all(re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", text) for text in decimals):
-        return texts  # 1.200 is over a thousand in much of the world
-    for pattern, convert in _KINDS:
-        if all(re.fullmatch(pattern, text) for text in texts):
-            return list(map(convert, texts))
-    if all(map(_DECIMAL.fullmatch, texts)) and len(set(map(float, texts))) == len(texts):
-        return list(map(float, texts))
-    return texts
-
-
-def _doubts(texts: list[str]) -> Iterable[str]:
-    """Yield what a user should know about a column's categories."""
-    words = [text for text in texts if not is_number(text)]
-    if 0 < len(words) < len(texts) and all(map(_LIKE_MISSING.fullmatch, words)):
-        yield f"columns of numbers where {words[0]!r} is a category, as missing= does not list it"
-    if alike := look_alikes(texts):
-        yield f"columns with categories as alike as {alike[0]!r} and {alike[1]!r}"
-
-
-def _categorical(column: Grid, missing: set[str], as_text: bool) -> tuple[Any, list[str]]:
-    texts = [text for text in column.values() if without_zeros(text) not in missing]
-    labels = texts if as_text else _labels(texts)
+def _categorical(column: Grid, texts: list[str], labels: list[Any]) -> Any:
     categories = {label: code for code, label in enumerate(sorted(set(labels)))}
     codes = {text: categories[label] for text, label in zip(texts, labels, strict=True)}
-    values = pd.Categorical.from_codes(
+    return pd.Categorical.from_codes(
         column.map(lambda t: codes.get(t, -1), np.int32), pd.Index([*categories])
     )
-    return values, list(_doubts(texts)) if labels is texts else []
+
+
+def _by_column(table: Sheet, argument: str, value: Any) -> dict[int, Any]:
+    """Return an argument that is for all columns, or a dict by column, by the columns' places."""
+    if isinstance(value, Mapping):
+        return {table.find(argument, name)[0]: each for name, each in value.items()}
+    return dict.fromkeys(range(len(table.names)), value)
 
 
 def _check_header(grid: Grid) -> None:
@@ -73,9 +50,41 @@ def _check_header(grid: Grid) -> None:
         )
 
 
-def _note_doubts(doubts: Mapping[str, list[str]], report: Report) -> None:
-    for doubt in dict.fromkeys(doubt for each in doubts.values() for doubt in each):
-        report.name(doubt, (name for name, each in doubts.items() if doubt in each))
+def _note_labels(found: Mapping[str, Labels], report: Report) -> None:
+    """Report what was assumed or is in doubt, once for all the columns that share it."""
+    groups = defaultdict(list)
+    for name, labels in found.items():
+        if labels.remark:
+            groups[labels.remark, labels.advice].append(name)
+        if alike := look_alikes(label for label in labels.values if isinstance(label, str)):
+            groups[f"with categories as alike as {alike[0]!r} and {alike[1]!r}", None].append(name)
+    for (remark, advice), names in groups.items():
+        if advice:
+            calls = (f"{advice[0]}={dict.fromkeys(names, choice)}" for choice in advice[1])
+            report.note(
+                f"columns {remark} (to convert them, pass {' or '.join(calls)})", len(names)
+            )
+        else:
+            report.name(f"columns {remark}", names)
+
+
+def _note_missing(found: Mapping[str, Labels], known: dict[str, list[str]], report: Report) -> None:
+    """Point out likely missing codes. The advice includes `known`, so it can replace `missing`."""
+    # NA may be a region, but hardly in a file that also has it among numbers.
+    shared = {"NA"} & {code for labels in found.values() for code in labels.missing}
+    likely = {
+        name: codes
+        for name, labels in found.items()
+        if (codes := sorted({*labels.missing, *shared.intersection(labels.values)}))
+    }
+    if likely:
+        advice = {n: codes for n in found if (codes := known[n] + likely.get(n, []))}
+        example = next(iter(likely.values()))[0]
+        report.note(
+            f"columns where a code such as {example!r} is a category or a value, but may mean a "
+            f"missing cell (if so, pass missing={advice})",
+            len(likely),
+        )
 
 
 def read_table(
@@ -83,6 +92,8 @@ def read_table(
     *,
     columns: Iterable[str] | None = None,
     missing: Any = None,
+    decimal: str | Mapping[str, str] | None = None,
+    date_order: str | Mapping[str, str] | None = None,
     as_text: bool = False,
     empty: str = "drop",
     header: bool | None = None,
@@ -106,9 +117,15 @@ def read_table(
         The columns to read, in this order. By default, all.
     missing : str, list or dict, optional
         Texts that mean a missing cell: for all columns, or in a dict by column.
+    decimal : {".", ","} or dict, optional
+        The decimal mark, for all columns or in a dict by column. It settles what ``1,200`` is,
+        and gives number labels to each column that it fits, however few they are.
+    date_order : {"dmy", "mdy", "ymd"} or dict, optional
+        The same for dates such as ``03/04/2020``.
     as_text : bool, default False
         Keep every label a string. Otherwise a column of plain numbers, or of true and false,
-        gets labels of that type; one with a label such as ``007`` always stays text.
+        gets labels of that type, as does one with too many numbers or dates to be categories,
+        however they are written. One with a label such as ``007`` always stays text.
     empty : {"drop", "keep"}
         What to do with a row whose cells are all empty.
     header : bool, optional
@@ -135,6 +152,12 @@ def read_table(
     {'region': ['EU', 'NA'], 'agent': ['007'], 'cars': [1, 2]}
     """  # noqa: D301
     check_choice("empty", empty, ["drop", "keep"])
+    notation = {"decimal": decimal, "date_order": date_order}
+    for argument, value in notation.items():
+        for choice in value.values() if isinstance(value, Mapping) else [value]:
+            check_choice(argument, choice, [*CHOICES[argument], None])
+        if as_text and value:
+            raise ValueError(f"as_text=True keeps every label a string, so drop it or {argument}=")
     with reading(file, encoding) as source:
         grid = read_grid(source, sheet, delimiter, skip_rows, keep_empty=empty == "keep")
         if header is None:
@@ -143,16 +166,28 @@ def read_table(
         if not len(table.body):
             raise ValueError("there is a header, but no row under it")
         chosen = range(len(table.names)) if columns is None else table.find("columns", columns)
-        if isinstance(missing, Mapping):
-            markers = {table.find("missing", name)[0]: each for name, each in missing.items()}
-        else:
-            markers = dict.fromkeys(chosen, as_texts(missing))
-        values, doubts = {}, {}
+        markers = _by_column(
+            table, "missing", missing if isinstance(missing, Mapping) else as_texts(missing)
+        )
+        choices = {key: _by_column(table, key, value) for key, value in notation.items()}
+        values, found, known = {}, {}, {}
         table.body.cells = np.asfortranarray(table.body.cells)
         for j in chosen:
-            name, absent = table.names[j], missing_codes(markers.get(j))
-            values[name], doubts[name] = _categorical(table.body.columns(j), absent, as_text)
-        _note_doubts(doubts, source.report)
+            name, column = table.names[j], table.body.columns(j)
+            absent = missing_codes(markers.get(j))
+            known[name] = [text for text in column.values() if without_zeros(text) in absent]
+            blank = {"", *known[name]}
+            texts = [text for text in column.values() if text not in blank]
+            n_cells = len(column) - int(column.map(blank.__contains__, bool).sum())
+            given = {key: each.get(j) for key, each in choices.items()}
+            labels = as_written(texts) if as_text else choose_labels(texts, n_cells, given)
+            for key, value in notation.items():
+                is_text = texts and labels.values is texts
+                if isinstance(value, Mapping) and given[key] and is_text and not labels.remark:
+                    labels.remark = f"kept as text because {key}= does not fit every cell"
+            values[name], found[name] = _categorical(column, texts, labels.values), labels
+        _note_labels(found, source.report)
+        _note_missing(found, known, source.report)
         frame = pd.DataFrame(values)
         frame.attrs["report"] = dict(source.report)
         return frame
