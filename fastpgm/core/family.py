@@ -21,7 +21,10 @@ class Encoding(ABC):
     @classmethod
     @abstractmethod
     def learn(cls, X: Any, X_val: Any = None) -> tuple[Self, np.ndarray]:
-        """Check the training data, and return its encoding and its codes."""
+        """Check the training data, and return its encoding and its codes.
+
+        An encoding whose models give it options, by `Model._learning`, gets `sample_weight` too.
+        """
 
     @abstractmethod
     def encode(self, X: Any) -> np.ndarray:

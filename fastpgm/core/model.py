@@ -68,7 +68,8 @@ class Model(DensityMixin, BaseEstimator, ABC):
         """
         self._check_all_params()
         rng = check_rng(self.random_state)
-        encoding, codes = self._family.encoding.learn(X, X_val)
+        options = self._learning and {**self._learning, "sample_weight": sample_weight}
+        encoding, codes = self._family.encoding.learn(X, X_val, **options)
         train = TrainingSet(encoding, codes, check_weights(sample_weight, len(codes)))
         total = train.weight.sum()
         if total < max(np.count_nonzero(train.weight) / 100, 0 if len(codes) < 2 else 1.001):
@@ -180,6 +181,11 @@ class Model(DensityMixin, BaseEstimator, ABC):
         model = type(self)(**self.get_params(deep=False))
         model._encoding = encoding
         return model
+
+    @property
+    def _learning(self) -> dict[str, Any]:
+        """The options with which the encoding is learned."""
+        return {}
 
     @property
     def _reading(self) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class TrainingSet:
     ) -> None:
         self.encoding, self.codes, self.valid = encoding, codes, valid
         self.weight = np.ones(len(codes)) if weight is None else weight
+        self.view: Any = None  # how its family's learners are to see the codes, if that is settled
         self._whole: TrainingSet | None = None
         self._shared: dict[Callable[..., Any], Any] = {}
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from fastpgm.core.checks import check_choice
 from fastpgm.cutset.engine import Engine
@@ -18,6 +19,7 @@ class TableModel(TableQueries):
 
     _family = TABLES
     _exact_mode = False  # whether `_complete` finds the most probable row, or only proposes one
+    numeric: Any = None  # a user's subclass from before it was a parameter has none
     handle_unknown: str
 
     def __sklearn_tags__(self) -> Any:
@@ -28,6 +30,14 @@ class TableModel(TableQueries):
 
     def _check_params(self) -> None:
         check_choice("handle_unknown", self.handle_unknown, ["error", "missing"])
+        if not (self.numeric is None or is_list_like(self.numeric) or self.numeric == "auto"):
+            raise ValueError(
+                f'numeric must be "auto", None or a list of columns; got {self.numeric!r}'
+            )
+
+    @property
+    def _learning(self) -> dict[str, Any]:
+        return {"numeric": self.numeric}
 
     @property
     def _reading(self) -> dict[str, Any]:

@@ -1,15 +1,18 @@
-"""Finding a column's categories, and refusing columns that have none worth the name."""
+"""Telling numeric columns from categorical ones, and finding the categories."""
 
 import math
 import re
 from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from pandas.api.types import is_list_like
 
+from fastpgm.core.checks import brief
 from fastpgm.cutset.tables import Column
+from fastpgm.cutset.units import kind_of
 
 MAX_COLUMNS = 10_000
 MAX_CATEGORIES = 1_000  # of one column
@@ -29,13 +32,21 @@ def check_width(n_values: np.ndarray) -> None:
     if (n_values != 2).any() and n_values.sum() > MAX_ALL_CATEGORIES:
         raise ValueError(
             f"the columns have {n_values.sum():,} categories in all; the limit is "
-            f"{MAX_ALL_CATEGORIES:,}. Drop columns, or merge rare categories"
+            f"{MAX_ALL_CATEGORIES:,}. Drop columns, merge rare categories, or set numeric="
         )
 
 
-def _check_discrete(label: Hashable, column: Column) -> None:
+def _held(column: Column) -> tuple[list[Any], int]:
+    """Return the values that occur, and the number of cells that are not missing."""
     held = column.positions[column.positions >= 0]
-    values = [column.values[i] for i in np.flatnonzero(np.bincount(held))]
+    if not column.declared:
+        return column.values, len(held)
+    return [column.values[i] for i in np.flatnonzero(np.bincount(held))], len(held)
+
+
+def _objection(label: Hashable, column: Column) -> str | None:
+    """Say why a column's values cannot be categories, if they cannot."""
+    values, n_held = _held(column)
     numbers = [value for value in values if isinstance(value, float | Decimal | np.floating)]
     if any(isinstance(value, complex) for value in values):
         raise ValueError(f"Complex data not supported, as in column {label!r}")
@@ -43,20 +54,58 @@ def _check_discrete(label: Hashable, column: Column) -> None:
         raise ValueError(f"column {label!r} holds inf; use NaN for a missing cell")
     # Declaring a Categorical is the user's word that it is discrete, so only plain cases count.
     many, mostly = (5 * _FEW, 0.9) if column.declared else (_FEW, 0.5)
-    scattered = len(values) > mostly * len(held)
+    scattered = len(values) > mostly * n_held
     written = sum(isinstance(v, str) and bool(_DECIMAL.fullmatch(v)) for v in values) > _FEW
     if (written or any(number % 1 for number in numbers)) and (
         len(values) > many or (scattered and (len(values) > _FEW or not column.declared))
     ):
-        raise ValueError(
-            f"column {label!r} looks continuous: it has {len(values):,} distinct values, with "
-            "fractions. Bin it, as with pandas.qcut(column, 5), or drop it"
-        )
+        return f"looks continuous: it has {len(values):,} distinct values, with fractions"
     if scattered and len(values) > _FEW:
-        raise ValueError(
-            f"column {label!r} looks like an identifier: it has {len(values):,} distinct values "
-            f"in {len(held):,} rows. Drop it, or bin or merge its values"
+        return (
+            f"looks like an identifier: it has {len(values):,} distinct values in {n_held:,} rows"
         )
+    return None
+
+
+def _not_numbers(values: list[Any]) -> list[Any]:
+    """Return the values that are not of the commonest numeric kind."""
+    kinds = [kind_of([value]) for value in values]
+    usual = max(("number", "date", "duration"), key=kinds.count)
+    return [value for value, kind in zip(values, kinds, strict=True) if kind != usual]
+
+
+def _refuse(label: Hashable, objection: str, values: list[Any]) -> NoReturn:
+    odd = _not_numbers(values)
+    advice = "Drop it, or bin or merge its values"
+    if not odd:
+        advice = "Add it to numeric=, or drop it"
+    elif len(odd) < len(values) / 2 or "continuous" in objection:
+        advice = (
+            f"It would be modelled as numbers but for {brief(odd, 5)}. Make such cells numbers or "
+            "missing, as read_table does, or drop it"
+        )
+    raise ValueError(f"column {label!r} {objection}. {advice}")
+
+
+def is_numeric(label: Hashable, column: Column, validation: Column | None, numeric: Any) -> bool:
+    """Tell whether a column is to be modelled as numbers, under a model's `numeric`."""
+    values = _held(column)[0]
+    if is_list_like(numeric):
+        if label in numeric and not kind_of(values):
+            fault = (
+                f"holds {brief(_not_numbers(values), 5)}" if values else "is missing in every row"
+            )
+            raise ValueError(f"numeric names column {label!r}, but it {fault}")
+        return label in numeric
+    if not kind_of(values):
+        return False
+    both = [column, validation] if validation else [column]
+    return (
+        (numeric == "auto" and len(values) > _FEW)
+        or len(values) > MAX_CATEGORIES
+        or len({value for each in both for value in each.values}) > MAX_CATEGORIES
+        or any(_objection(label, each) for each in both)
+    )
 
 
 def _in_order(values: list[Any]) -> list[Any]:
@@ -68,9 +117,10 @@ def _in_order(values: list[Any]) -> list[Any]:
 
 def learn_categories(label: Hashable, column: Column, validation: Column | None) -> list[Any]:
     """Return a column's categories: those declared, in their order, or else those seen, sorted."""
-    _check_discrete(label, column)
+    for each in filter(None, [column, validation]):
+        if objection := _objection(label, each):
+            _refuse(label, objection, _held(each)[0])
     if validation:
-        _check_discrete(label, validation)
         texts, known = {str(value) for value in column.values}, set(column.values)
         for value in validation.values:
             if value not in known and str(value) in texts:
@@ -82,10 +132,7 @@ def learn_categories(label: Hashable, column: Column, validation: Column | None)
             "pandas Categorical"
         )
     if len(values) > MAX_CATEGORIES:
-        raise ValueError(
-            f"column {label!r} has {len(values):,} categories; the limit is {MAX_CATEGORIES:,}. "
-            "Drop it, or bin or merge its values"
-        )
+        _refuse(label, f"has {len(values):,} categories; the limit is {MAX_CATEGORIES:,}", values)
     if len(values) == 1 and isinstance(values[0], Real | np.bool_) and values[0] in (0, 1):
         return [type(values[0])(bit) for bit in (0, 1)]  # type: ignore[call-arg]
     return values if column.declared else _in_order(values)

@@ -5,6 +5,7 @@ import numpy as np
 from fastpgm.core.parallel import checkpoint
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import missing
+from fastpgm.cutset.grouping import group_numeric
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.kernels.tables.clusters import reassign
 from fastpgm.kernels.tables.trees import whole_vectors
@@ -16,6 +17,8 @@ def naive_bayes_clusters(
     train: TrainingSet, n_clusters: int, rng: np.random.Generator, n_jobs: int | None
 ) -> np.ndarray:
     """Return a cluster for each row that has weight."""
+    if grouping := train.view or train.shared(group_numeric):
+        train = grouping.of_set(train)[0]
     if missing.has_missing(train):
         tree = missing.first_guess(train.whole, n_jobs)
         train = missing.filled(tree, train, rng, n_jobs)

@@ -2,34 +2,54 @@
 
 import warnings
 from collections.abc import Container, Hashable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
-from fastpgm.core.checks import brief
+from fastpgm.core.checks import brief, check_weights
 from fastpgm.core.errors import DataWarning
 from fastpgm.core.family import Encoding
 from fastpgm.cutset import unknown
-from fastpgm.cutset.categories import check_width, learn_categories
-from fastpgm.cutset.evidence import of_likelihood, read_conditions
+from fastpgm.cutset.categories import check_width, is_numeric, learn_categories
+from fastpgm.cutset.evidence import read_conditions
+from fastpgm.cutset.numeric import read_numbers, scale_of
+from fastpgm.cutset.scale import Scale
 from fastpgm.cutset.tables import Column, as_table
+from fastpgm.cutset.units import kind_of, to_floats
 from fastpgm.kernels.tables.inference import Evidence
 from fastpgm.persistence.arrays import require
 
+_MOST_BINS, _ALL_BINS = 48, 2000  # of one numeric column, and of all unless that leaves too few
 _MOST_COMPARED = 20  # unknown values of a column that are searched for a near match
+
+
+def _ascends(values: list[Any]) -> bool:
+    return bool(kind_of(values) and (np.diff(to_floats(values, values[0])) > 0).all())
 
 
 class Columns(Encoding):
     """A table's columns: their names, their categories, and the types to give back.
 
     `names` is None for an array, whose columns go by position. A dtype is a pandas or NumPy name,
-    or "ordered" for an ordered categorical.
+    or "ordered" for an ordered categorical. `scales` describes the numeric columns, by position;
+    their categories are their bins, whatever `categories` says.
     """
 
     def __init__(
-        self, names: list[Hashable] | None, categories: list[list[Any]], dtypes: list[str]
+        self,
+        names: list[Hashable] | None,
+        categories: list[list[Any]],
+        dtypes: list[str],
+        scales: dict[int, dict[str, Any]] | None = None,
     ) -> None:
+        self.scales = {j: Scale(**scale) for j, scale in (scales or {}).items()}
+        require(set(self.scales) <= set(range(len(categories))), "a scale has no column")
+        categories = [
+            self.scales[j].labels if j in self.scales else c for j, c in enumerate(categories)
+        ]
         self.names, self.categories, self.dtypes = names, categories, dtypes
         self.labels: Sequence[Hashable] = range(len(categories)) if names is None else names
         self.position = {label: j for j, label in enumerate(self.labels)}
@@ -47,34 +67,73 @@ class Columns(Encoding):
         self._zero_one = all(values == [0, 1] for values in categories)
 
     @classmethod
-    def learn(cls, X: Any, X_val: Any = None) -> tuple[Self, np.ndarray]:
+    def learn(
+        cls, X: Any, X_val: Any = None, numeric: Any = None, sample_weight: Any = None
+    ) -> tuple[Self, np.ndarray]:
         """Return the encoding of a training table, and its codes."""
         table = as_table(X)
         if not table.n_rows:
             raise ValueError("X has 0 sample(s), while a minimum of 1 is required")
         check_width(np.full(len(table.labels), 2))
         extra = None if X_val is None else as_table(X_val).aligned(table.names, len(table.labels))
-        codes = table.zero_one_codes()
+        named = list(numeric) if is_list_like(numeric) else []
+        if absent := [label for label in named if label not in table.labels]:
+            raise ValueError(
+                f"numeric names {brief(absent)}; the columns are {brief(table.labels)}"
+            )
+        codes = None if named else table.zero_one_codes()
         if codes is not None and (extra is None or extra.zero_one_codes() is not None):
             both = np.array([0, 1], table.matrix.dtype).tolist()
             return cls(table.names, [both] * len(table.labels), table.dtypes), codes
-        categories = [
-            learn_categories(label, table.column(j), extra.column(j) if extra else None)
-            for j, label in enumerate(table.labels)
-        ]
+        categories: list[list[Any]] = []
+        examples = {}
+        for j, label in enumerate(table.labels):
+            column, validation = table.column(j), extra.column(j) if extra else None
+            if is_numeric(label, column, validation, named or numeric):
+                examples[j] = column.values[column.positions.max()]
+            categories.append([] if j in examples else learn_categories(label, column, validation))
+        weight = check_weights(sample_weight, table.n_rows)
+        most_bins = int(np.clip(_ALL_BINS // max(len(examples), 1), 4, _MOST_BINS))
+        scales = {
+            j: scale_of(table, j, value, weight, most_bins).describe()
+            for j, value in examples.items()
+        }
         dtypes = table.dtypes
         for j, pair in enumerate(zip(table.dtypes, extra.dtypes, strict=True) if extra else ()):
             # Only X_val has some category, and the training type might not hold it.
-            if pair[0] not in (pair[1], "category", "ordered") and not set(categories[j]) <= {
-                *table.column(j).values,
-                0,
-                1,
-            }:
+            if (
+                j not in scales
+                and pair[0] not in (pair[1], "category", "ordered")
+                and not set(categories[j])
+                <= {
+                    *table.column(j).values,
+                    0,
+                    1,
+                }
+            ):
                 dtypes[j] = "object"
         if table.names is None and "object" in dtypes:
             dtypes = ["object"] * len(dtypes)
-        encoding = cls(table.names, categories, dtypes)
+        encoding = cls(table.names, categories, dtypes, scales)
         return encoding, encoding.encode(table)
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        """Whether each column has over two values, of which neighbours may be alike."""
+        return np.array(
+            [
+                len(values) > 2 and (j in self.scales or dtype == "ordered" or _ascends(values))
+                for j, (values, dtype) in enumerate(zip(self.categories, self.dtypes, strict=True))
+            ]
+        )
+
+    def read_numbers(self, X: Any) -> dict[int, np.ndarray]:
+        """Return a table's numeric columns as floats, by position."""
+        table = as_table(X).aligned(self.names, len(self.labels)) if self.scales else X
+        return {
+            j: read_numbers(table, j, self.labels[j], scale.example, False)
+            for j, scale in self.scales.items()
+        }
 
     def encode(self, X: Any, lenient: bool = False, ignored: Container[int] = ()) -> np.ndarray:
         """Return a table's codes. Unknown values are missing if `lenient`, or in `ignored`."""
@@ -84,6 +143,10 @@ class Columns(Encoding):
             return codes
         codes = np.empty((len(self.labels), table.n_rows), self.code_type)
         for j, numbers in enumerate(self.numbers):
+            if scale := self.scales.get(j):
+                floats = read_numbers(table, j, self.labels[j], scale.example, j in ignored)
+                codes[j] = scale.bins(floats)
+                continue
             positions, values, _ = column = table.column(j)
             known = np.array([numbers.get(value, -1) for value in values] + [-1], self.code_type)
             if j not in ignored and (known[:-1] < 0).any():
@@ -105,7 +168,7 @@ class Columns(Encoding):
 
     def encode_given(self, given: Any, lenient: bool = False) -> Evidence:
         """Return one row of evidence for a mapping from columns to conditions."""
-        return of_likelihood(self, read_conditions(self, given, "given", lenient))
+        return read_conditions(self, given, "given", lenient).evidence()[0]
 
     def find(self, label: Any) -> int:
         """Return a column's position."""
@@ -142,23 +205,34 @@ class Columns(Encoding):
         """Return a column's categories, to label a result."""
         return pd.Index(self.categories[j], name=self.labels[j], tupleize_cols=False)
 
-    def decode(self, codes: np.ndarray) -> Any:
+    def decode(self, codes: np.ndarray, numeric: dict[int, pd.Series] | None = None) -> Any:
         """Return a DataFrame if the model was fitted on one, and an array if not."""
         if self.names is not None:
-            return self.to_frame(codes)
+            return self.to_frame(codes, numeric)
+        if self.scales:
+            return self.to_frame(codes, numeric).to_numpy(
+                object if self.dtypes[0] == "object" else None
+            )
         if self._zero_one and self.dtypes[0] != "object":
             return codes.astype(self.dtypes[0])
         dtype = "T" if self.dtypes[0].startswith("StringDType") else self.dtypes[0]
         labels = (np.fromiter(values, object).astype(dtype) for values in self.categories)
         return np.stack([values[codes[:, j]] for j, values in enumerate(labels)], axis=1)
 
-    def to_frame(self, codes: np.ndarray) -> pd.DataFrame:
-        """Return complete codes as a DataFrame with the training columns and types."""
+    def to_frame(
+        self, codes: np.ndarray, numeric: dict[int, pd.Series] | None = None
+    ) -> pd.DataFrame:
+        """Return complete codes as a DataFrame with the training columns and types.
+
+        `numeric` has the cells of the numeric columns. Without it they show their bins.
+        """
         columns = {}
         for j, dtype in enumerate(self.dtypes):
             values = self.index(j).rename(None)
-            if dtype in ("category", "ordered"):
-                columns[j] = pd.Categorical.from_codes(codes[:, j], values, dtype == "ordered")
+            if numeric and j in numeric:
+                columns[j] = numeric[j]
+            elif dtype in ("category", "ordered") or j in self.scales:
+                columns[j] = pd.Categorical.from_codes(codes[:, j], values, dtype != "category")
             else:
                 columns[j] = self._typed(j).take(codes[:, j]).reset_index(drop=True)
         return pd.DataFrame(columns).set_axis(pd.Index(self.labels), axis=1)
@@ -177,4 +251,11 @@ class Columns(Encoding):
 
     def describe(self) -> dict[str, Any]:
         """Return the constructor's arguments."""
-        return {"names": self.names, "categories": self.categories, "dtypes": self.dtypes}
+        categories = [[] if j in self.scales else own for j, own in enumerate(self.categories)]
+        scales = {j: scale.describe() for j, scale in self.scales.items()}
+        return {
+            "names": self.names,
+            "categories": categories,
+            "dtypes": self.dtypes,
+            "scales": scales,
+        }

@@ -39,23 +39,24 @@ def left_out_gains(counts: np.ndarray, starts: np.ndarray, unit: float) -> np.nd
 
     This is the kernels' `left_out_information`, for pairs that each have rows of their own.
     """
+    return np.array([gains_of_column(counts[a:b] / unit, starts) for a, b in pairwise(starts)])
+
+
+def gains_of_column(cells: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return one line of `left_out_gains`, from the counts of a column's values with all values."""
     firsts, n_values = starts[:-1], np.diff(starts)
 
     def by_column(entries: np.ndarray) -> np.ndarray:
         return np.add.reduceat(entries, firsts, -1, dtype=np.float64)
 
-    gains = np.empty((len(firsts), len(firsts)))
-    for u, (start, stop) in enumerate(pairwise(starts)):
-        cells = counts[start:stop] / unit
-        own, other = by_column(cells).repeat(n_values, 1), cells.sum(axis=0)
-        rest = np.maximum(by_column(other).repeat(n_values) - 1, 1e-9)
-        r, c = (own > MIN_OBSERVATIONS).sum(axis=0), by_column(other > MIN_OBSERVATIONS)
-        pseudo, counted = r * c.repeat(n_values), np.minimum(own, other) > MIN_OBSERVATIONS
-        product = np.where(counted, (own - 1) * (other - 1), 1) / rest**2
-        ratio = (np.maximum(cells - 1, 0) / product + pseudo) / (rest + pseudo)
-        luck = np.sqrt(np.maximum((r[firsts] - 1) * (c - 1), 1) / 2)
-        gains[u] = by_column(xlogy(cells * counted, ratio).sum(axis=0)) - luck
-    return gains
+    own, other = by_column(cells).repeat(n_values, 1), cells.sum(axis=0)
+    rest = np.maximum(by_column(other).repeat(n_values) - 1, 1e-9)
+    r, c = (own > MIN_OBSERVATIONS).sum(axis=0), by_column(other > MIN_OBSERVATIONS)
+    pseudo, counted = r * c.repeat(n_values), np.minimum(own, other) > MIN_OBSERVATIONS
+    product = np.where(counted, (own - 1) * (other - 1), 1) / rest**2
+    ratio = (np.maximum(cells - 1, 0) / product + pseudo) / (rest + pseudo)
+    luck = np.sqrt(np.maximum((r[firsts] - 1) * (c - 1), 1) / 2)
+    return by_column(xlogy(cells * counted, ratio).sum(axis=0)) - luck
 
 
 def mutual_information(table: Any, sample_weight: Any = None) -> pd.DataFrame:
@@ -67,7 +68,7 @@ def mutual_information(table: Any, sample_weight: Any = None) -> pd.DataFrame:
     Parameters
     ----------
     table : array, sparse matrix or DataFrame
-        Each pair uses the rows in which neither cell is missing.
+        Each pair uses the rows in which neither cell is missing. Numbers count by their bins.
     sample_weight : array of shape (n_rows,), optional
         How many rows each row stands for.
 
@@ -85,7 +86,7 @@ def mutual_information(table: Any, sample_weight: Any = None) -> pd.DataFrame:
     a  0.69  0.00
     b  0.00  0.69
     """
-    columns, codes = Columns.learn(table)
+    columns, codes = Columns.learn(table, sample_weight=sample_weight)
     rows = TrainingSet(columns, codes, check_weights(sample_weight, len(codes)))
     if codes.min() < 0:
         gains, sizes = edge_gains(counts_seen_together(rows), columns.starts)

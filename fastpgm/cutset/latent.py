@@ -12,6 +12,7 @@ from fastpgm.core.checks import check_number
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import decoder
 from fastpgm.cutset.base import TableModel
+from fastpgm.cutset.basis import smooth_basis
 from fastpgm.cutset.decoder import N_UNITS
 from fastpgm.cutset.latent_training import Trainer, first_weights
 from fastpgm.kernels.tables.inference import Evidence
@@ -46,6 +47,9 @@ class LatentMixture(TransformerMixin, TableModel):
         40, and lowers it for as long as that helps on validation rows.
     max_iter : int, default=3000
         The most steps of training, of 256 rows each. Validation rows usually stop it sooner.
+    numeric : "auto", None or list, default="auto"
+        The columns to model as numbers. "auto" takes those of more than 20 distinct numbers or
+        dates. None takes only those that have too many to be categories.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -77,6 +81,7 @@ class LatentMixture(TransformerMixin, TableModel):
         n_dimensions: int = 15,
         alpha: float | str = "auto",
         max_iter: int = 3000,
+        numeric: Any = "auto",
         handle_unknown: str = "error",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -85,6 +90,7 @@ class LatentMixture(TransformerMixin, TableModel):
         self.n_dimensions = n_dimensions
         self.alpha = alpha
         self.max_iter = max_iter
+        self.numeric = numeric
         self.handle_unknown = handle_unknown
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -160,14 +166,17 @@ class LatentMixture(TransformerMixin, TableModel):
         weights = self._hidden.astype(dtype), self._output.astype(dtype)
         return decoder.make_decoder(*weights, self._encoding.starts, self._commonest, likelihood)
 
-    def _trainer(self, rng: np.random.Generator) -> Trainer:
-        return Trainer(self._decoder(np.float32), self._n_axes, rng, self.n_jobs)
+    def _trainer(self, train: TrainingSet, rng: np.random.Generator) -> Trainer:
+        basis = None, None
+        if self._encoding.ordered.any():
+            basis = smooth_basis(train, self._commonest, len(self._output))
+        return Trainer(self._decoder(np.float32), self._n_axes, rng, self.n_jobs, basis)
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         rest, valid = train.split(rng)
         self._n_axes = self.n_dimensions
         self._hidden, self._output, self._commonest = first_weights(rest, self._n_axes, rng)
-        trainer, judges = self._trainer(rng), valid.at_most(2048, rng)
+        trainer, judges = self._trainer(rest, rng), valid.at_most(2048, rng)
         alphas = _AUTO_ALPHAS if isinstance(self.alpha, str) else [float(self.alpha)]
         net, self.alpha_ = trainer.fit(rest, judges, alphas, self.max_iter)
         self._hidden, self._output = net.hidden, net.output
@@ -179,7 +188,7 @@ class LatentMixture(TransformerMixin, TableModel):
             self._align(train, rng)
 
     def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
-        net = self._trainer(rng).resume(train, self.alpha_, self.n_iter_ // 4 + 1)
+        net = self._trainer(train, rng).resume(train, self.alpha_, self.n_iter_ // 4 + 1)
         self._hidden, self._output = net.hidden, net.output
         self._align(train, rng)
 

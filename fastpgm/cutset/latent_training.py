@@ -15,7 +15,9 @@ from fastpgm.core.parallel import in_blocks
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import decoder
+from fastpgm.cutset.basis import normal_scores
 from fastpgm.cutset.decoder import N_UNITS
+from fastpgm.cutset.resolution import value_counts
 from fastpgm.kernels.simd import aligned
 from fastpgm.kernels.tables.latent import INPUTS, TILE, Decoder
 from fastpgm.kernels.tables.latent_training import Gradient, adam_step, find_gradient
@@ -34,23 +36,32 @@ def first_weights(
     train: TrainingSet, n_dimensions: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return hidden and output weights close to independent columns, and the commonest values."""
-    counts = [
-        np.bincount(cells + 1, train.weight, k + 1)[1:] + 0.5
-        for cells, k in zip(train.codes.T, train.encoding.n_values, strict=True)
-    ]
+    counts, ordered = [own + 0.5 for own in train.shared(value_counts)], train.encoding.ordered
     commonest = np.array([own.argmax() for own in counts], np.int32)
-    logits = np.concatenate([np.delete(np.log(own / own.max()), own.argmax()) for own in counts])
+    for j in train.encoding.scales:  # against the median, logits stay in range on both sides
+        commonest[j] = np.searchsorted(np.cumsum(counts[j]), counts[j].sum() / 2)
+    pairs = list(zip(counts, commonest, strict=True))
+    logits = np.concatenate([np.delete(np.log(own / own[v]), v) for own, v in pairs])
     hidden = np.zeros((N_UNITS, INPUTS), np.float32)
     hidden[:, :n_dimensions] = rng.normal(0, n_dimensions**-0.5, (N_UNITS, n_dimensions))
     hidden[:, -1] = rng.normal(0, 0.5, N_UNITS)
     output = np.zeros((len(logits) + -len(logits) % 4, INPUTS + N_UNITS), np.float32)
     output[: len(logits), :n_dimensions] = rng.normal(0, 0.3, (len(logits), n_dimensions))
     output[: len(logits), INPUTS - 1] = logits
+    for j in np.flatnonzero(ordered):
+        scores, first = normal_scores(counts[j])[1], train.encoding.starts[j] - j
+        slopes = np.delete(scores - scores[commonest[j]], commonest[j])[:, None]
+        output[first : first + len(slopes), :n_dimensions] = slopes * rng.normal(
+            0, 0.15, n_dimensions
+        )
     return hidden, output, commonest
 
 
 class Trainer:
-    """Improves a decoder, and keeps a running average of its weights."""
+    """Improves a decoder, and keeps a running average of its parameters.
+
+    With a `basis`, from `smooth_basis`, the output weights are a linear map of the parameters.
+    """
 
     def __init__(
         self,
@@ -58,12 +69,14 @@ class Trainer:
         n_dimensions: int,
         rng: np.random.Generator,
         n_jobs: int | None,
+        basis: tuple[Any, Any] = (None, None),
     ) -> None:
+        self.basis, self.inverse = basis
         self.template, self.rng, self.n_jobs, self.n_steps = net, rng, n_jobs, 0
         self.pool = decoder.normal_points(_N_POOLED, n_dimensions, rng)
-        size = net.hidden.size + net.output.size
-        self.state, self.slopes = aligned(4, size, dtype="f4"), aligned(_N_SHARDS, size, dtype="f4")
-        self.state[:2] = np.append(net.hidden, net.output)
+        self.slopes = aligned(_N_SHARDS, net.hidden.size + net.output.size, dtype="f4")
+        self.state = aligned(4, len(self._parameters(net)), dtype="f4")
+        self.state[:2] = self._parameters(net)
         shapes = (len(net.output), TILE), (TILE, INPUTS + N_UNITS), (TILE, N_UNITS)
         self.shards = [
             (
@@ -80,10 +93,25 @@ class Trainer:
             hidden=hidden.reshape(-1, INPUTS), output=output.reshape(-1, INPUTS + N_UNITS)
         )
 
+    def _parameters(self, net: Decoder) -> np.ndarray:
+        return np.append(
+            net.hidden, net.output if self.basis is None else self.inverse @ net.output
+        )
+
+    def _expanded(self, parameters: np.ndarray) -> Decoder:
+        net = self.decoder(parameters)
+        return net if self.basis is None else net._replace(output=self.basis @ net.output)
+
+    def _parameter_slopes(self) -> np.ndarray:
+        if self.basis is None:
+            return self.slopes
+        total = self.decoder(self.slopes.sum(axis=0))
+        return np.append(total.hidden, self.basis.T @ total.output)[None]
+
     @property
     def average(self) -> Decoder:
         """A copy of the decoder so far."""
-        return self.decoder(self.state[1].copy())
+        return self._expanded(self.state[1].copy())
 
     def _precision(self, alpha: float) -> np.ndarray:
         """Return the precision of each weight's normal prior."""
@@ -104,7 +132,7 @@ class Trainer:
         self, train: TrainingSet, alpha: float, rate: float, n_points: int
     ) -> Iterator[None]:
         """Train without end, and yield after each step."""
-        net = self.decoder(self.state[0])
+        net = self._expanded(self.state[0])
         decay = self._precision(alpha) / np.float32(max(train.weight.sum(), 1e-6))
         batch = _BATCH * _N_DRAWS
         n_jobs = self.n_jobs if len(net.output) > 200 else 1  # else a step is too short to share
@@ -125,7 +153,9 @@ class Trainer:
                 self._find_gradient(net, *pair, n_jobs)
                 self.n_steps += 1
                 averaging = max(2 * rate, 4 / (self.n_steps + 3))
-                adam_step(self.slopes, 1 / batch, decay, rate, self.n_steps, averaging, self.state)
+                slopes = self._parameter_slopes()
+                adam_step(slopes, 1 / batch, decay, rate, self.n_steps, averaging, self.state)
+                net = net if self.basis is None else self._expanded(self.state[0])
                 yield
 
     def _find_gradient(
@@ -155,7 +185,7 @@ class Trainer:
                     break
                 best, alpha = rival, weaker
             for stage in range(1, len(_STAGES)):
-                self.state[:2] = np.append(best.hidden, best.output)
+                self.state[:2] = self._parameters(best)
                 best = improve(best, alpha, stage)
         return best, alpha
 

@@ -9,6 +9,8 @@ import numpy as np
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit, missing, storage
 from fastpgm.cutset.base import TableModel
+from fastpgm.cutset.encoding import Columns
+from fastpgm.cutset.grouping import Grouping, group_numeric, group_ordered
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet, observation_weight
 from fastpgm.kernels.tables.inference import Circuit, Evidence
@@ -21,6 +23,7 @@ class CircuitModel(TableModel):
     """A model that is one circuit."""
 
     _circuit: Circuit
+    _grouping: Grouping | None = None  # if there is one, the circuit is over its groups
     _exact_mode = True
 
     @property
@@ -33,6 +36,19 @@ class CircuitModel(TableModel):
         """Whether edges and splits pay for their parameters."""
         return False
 
+    @property
+    def _groups_categories(self) -> bool:
+        """Whether neighbouring categories may be grouped, as a numeric column's bins always are."""
+        return False
+
+    @property
+    def _circuit_columns(self) -> Columns:
+        return self._grouping.coarse if self._grouping else self._columns
+
+    def _grouped(self, rows: TrainingSet) -> tuple[TrainingSet, Any]:
+        """Return the rows as the circuit sees them, and what that leaves out of their scores."""
+        return self._grouping.of_set(rows) if self._grouping else (rows, 0.0)
+
     @abstractmethod
     def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:
         """Learn from complete rows, and perhaps keep the pseudo-counts, which EM needs."""
@@ -42,6 +58,9 @@ class CircuitModel(TableModel):
         return self._learn(train, rng, False)
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        group = group_ordered if self._groups_categories else group_numeric
+        self._grouping = train.view or train.shared(group)
+        train = self._grouped(train)[0]
         incomplete, valid = missing.has_missing(train), train.valid
         fills_valid = self._validates and missing.has_missing(valid)
         if not incomplete and not fills_valid:
@@ -59,6 +78,7 @@ class CircuitModel(TableModel):
         self._circuit = missing.fit_em(grown, rows, self.n_jobs)[0] if incomplete else net
 
     def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        train = self._grouped(train)[0]
         if missing.has_missing(train):
             train = missing.filled(self._circuit, train.compact(), rng, self.n_jobs)
         self._circuit = self._relearn(train, rng).circuit
@@ -70,12 +90,21 @@ class CircuitModel(TableModel):
     def _infer(
         self, evidence: Evidence, log_weight: float, log_joint: np.ndarray, n_jobs: int | None
     ) -> np.ndarray:
-        return circuit.infer(self._circuit, evidence, log_weight, log_joint)
+        if not (grouping := self._grouping):
+            return circuit.infer(self._circuit, evidence, log_weight, log_joint)
+        grouped, totals = grouping.of_evidence(evidence)
+        by_group = grouping.blank_joint(len(totals)) if evidence.wanted.size else log_joint
+        scores = circuit.infer(self._circuit, grouped, log_weight, by_group)
+        grouping.spread(by_group, evidence, totals, log_joint)
+        return scores + totals
 
     def _complete(
         self, evidence: Evidence, rng: np.random.Generator | None, n_jobs: int | None
     ) -> np.ndarray:
-        return circuit.complete(self._circuit, evidence, rng, n_jobs)
+        if not (grouping := self._grouping):
+            return circuit.complete(self._circuit, evidence, rng, n_jobs)
+        grouped = grouping.of_evidence(evidence, best=rng is None)[0]
+        return grouping.refine(evidence, circuit.complete(self._circuit, grouped, rng, n_jobs), rng)
 
     def _log_prob_of(self, rows: TrainingSet) -> np.ndarray:
         net = self._circuit
@@ -85,13 +114,21 @@ class CircuitModel(TableModel):
             or circuit.table_sizes(net, net.parents).max() > 256
         ):
             return self._log_prob(rows.codes)
-        return circuit.log_prob_by_column(net, rows.shared(PackedSet))
+        grouped, totals = self._grouped(rows)
+        return circuit.log_prob_by_column(net, grouped.shared(PackedSet)) + totals
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return storage.to_arrays(self._circuit)
+        arrays = storage.to_arrays(self._circuit)
+        if self._grouping:
+            arrays |= {"group": self._grouping.group, "log_share": self._grouping.log_share}
+        return arrays
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._circuit = storage.from_arrays(arrays, self._encoding.n_values)
+        n_values = self._encoding.n_values
+        if "group" in arrays:
+            self._grouping = Grouping.from_arrays(self._encoding, arrays)
+            n_values = self._grouping.n_groups
+        self._circuit = storage.from_arrays(arrays, n_values)
 
     def _outline(self, max_depth: int) -> dict[str, Any]:
         """Describe the structure in the user's labels, for drawing."""
@@ -117,7 +154,9 @@ class CircuitModel(TableModel):
                 entry["n_or_nodes"] = int(n_or_nodes[node])
             else:
                 entry["column"], entry["branches"] = labels[column], []
-                for child, value in enumerate(self._columns.categories[column], net.child[node]):
+                for child, value in enumerate(
+                    self._circuit_columns.categories[column], net.child[node]
+                ):
                     entry["branches"].append((value, float(np.exp(net.log_weight[child])), {}))
                     pending.append((entry["branches"][-1][2], child, depth + 1))
         return root

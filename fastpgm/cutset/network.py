@@ -71,6 +71,9 @@ class CutsetNetwork(Drawn, CircuitModel):
         `ChowLiuTree`; "likelihood" scores each row as if it were left out, unless the table is
         binary; and "entropy" counts only what a column says of the others beyond chance. "auto"
         means yes, unless `alpha` is given or every column is binary.
+    numeric : "auto", None or list, default=None
+        The columns to model as numbers. "auto" takes those of more than 20 distinct numbers or
+        dates. None takes only those that have too many to be categories.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -112,6 +115,7 @@ class CutsetNetwork(Drawn, CircuitModel):
         shrinkage: float | str = "auto",
         prune: bool | str = "auto",
         penalty: bool | str = "auto",
+        numeric: Any = None,
         handle_unknown: str = "error",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -124,6 +128,7 @@ class CutsetNetwork(Drawn, CircuitModel):
         self.shrinkage = shrinkage
         self.prune = prune
         self.penalty = penalty
+        self.numeric = numeric
         self.handle_unknown = handle_unknown
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -155,6 +160,10 @@ class CutsetNetwork(Drawn, CircuitModel):
     @property
     def _prunes(self) -> bool:
         return self._auto and not callable(self.split) if self.prune == "auto" else bool(self.prune)
+
+    @property
+    def _groups_categories(self) -> bool:
+        return self._auto and not callable(self.split)
 
     @property
     def _penalises(self) -> bool:

@@ -13,7 +13,10 @@ from fastpgm.core.frames import to_pandas
 from fastpgm.core.model import Model, repeated
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.engine import Engine, best_values
-from fastpgm.cutset.evidence import of_likelihood, of_rows, read_conditions
+from fastpgm.cutset.evidence import of_rows, read_conditions
+from fastpgm.cutset.numeric import with_own_cells
+from fastpgm.cutset.scale import ANYWHERE
+from fastpgm.cutset.tables import as_table
 
 MAX_JOINT = 10**6  # combinations
 
@@ -28,7 +31,10 @@ class TableQueries(Model):
 
     @property
     def categories_(self) -> dict[Hashable, list[Any]]:
-        """Each column's categories, by its name, or by its position for an array."""
+        """Each column's categories, by its name, or by its position for an array.
+
+        Those of a numeric column are its bins, as intervals. The outer two hold the tails too.
+        """
         columns = self._columns
         return dict(zip(columns.labels, map(list, columns.categories), strict=True))
 
@@ -56,7 +62,7 @@ class TableQueries(Model):
         Returns
         -------
         dict of Series
-            For each column, the probability of each category. A given value is certain.
+            For each column, the probability of each category or bin. A given value is certain.
         """
         columns = self._columns
         flat = Engine(self).marginals(columns.encode_given(given, **self._reading))[0]
@@ -81,10 +87,19 @@ class TableQueries(Model):
         """
         columns, engine = self._columns, Engine(self)
         known = read_conditions(columns, given, "given", self._reading["lenient"])
-        both = known * read_conditions(columns, event, "event", False)
-        if not np.add.reduceat(both, columns.starts[:-1]).all():
-            return 0.0
-        top, bottom = (engine.log_prob(of_likelihood(columns, each))[0] for each in (both, known))
+        both = known & read_conditions(columns, event, "event", False)
+        for j in both.allowed.keys() & columns.scales.keys():
+            low, high = both.allowed[j].T
+            lone = np.setdiff1d(low[low == high], known.allowed.get(j, ANYWHERE))
+            if not columns.scales[j].has_mass(lone).all():
+                raise ValueError(
+                    f"column {columns.labels[j]!r} is continuous, so a single value has no "
+                    "probability; ask for a range, with a slice"
+                )
+        top, bottom = (
+            log_factor + engine.log_prob(evidence)[0]
+            for evidence, log_factor in (both.evidence(), known.evidence())
+        )
         return min(math.exp(top - bottom), 1.0)
 
     def joint(self, columns: Sequence[Hashable], given: Any = None) -> pd.Series:
@@ -172,13 +187,16 @@ class TableQueries(Model):
         Returns
         -------
         DataFrame
-            Shaped and labelled like `X`, in nats. A missing cell is NaN.
+            Shaped and labelled like `X`, in nats. A missing cell is NaN. A numeric cell has
+            a log-density, in its column's units.
         """
         columns, X = self._columns, to_pandas(X)
         codes = columns.encode(X, **self._reading)
         scores = np.empty(codes.shape)
         for rows, logs in Engine(self).conditionals(of_rows(columns, codes).wanting(codes >= 0)):
             scores[rows] = np.take_along_axis(logs, columns.starts[:-1] + codes[rows], axis=1)
+        for j, numbers in columns.read_numbers(X).items():
+            scores[:, j] += columns.scales[j].log_density(numbers)
         return columns.arranged_like(X, pd.DataFrame(np.where(codes < 0, np.nan, scores)))
 
     def impute(self, X: Any, method: str = "mode", random_state: Any = None) -> Any:
@@ -191,7 +209,8 @@ class TableQueries(Model):
             "mode" gives a row's gaps their most probable joint values. That is exact for a tree or
             a network, and the best of several proposals for a mixture or an ensemble. "marginal"
             gives each cell its own most probable value, which gets the most cells right. "draw"
-            draws a row's gaps together; repeat it for multiple imputation.
+            draws a row's gaps together; repeat it for multiple imputation. Unless it is drawn, a
+            number is its median given the cells shown and, under "mode", the categories filled in.
         random_state : int or numpy.random.Generator, optional
             For "draw".
 
@@ -203,22 +222,53 @@ class TableQueries(Model):
         columns, X, engine = self._columns, to_pandas(X), Engine(self)
         check_choice("method", method, ["mode", "marginal", "draw"])
         rng, codes = check_rng(random_state), columns.encode(X, **self._reading).copy()
-        gaps = np.flatnonzero((codes < 0).any(axis=1))
-        evidence = of_rows(columns, codes[gaps])
-        if method == "marginal":
-            for rows, logs in engine.conditionals(evidence.wanting(evidence.codes < 0)):
-                codes[gaps[rows]] = best_values(evidence.of(rows), logs)
+        numbers = {j: own.copy() for j, own in columns.read_numbers(X).items()}
+        missing, numeric = codes < 0, list(numbers)
+        if method == "draw":
+            gaps = missing.any(axis=1)
+            codes[gaps] = engine.draw(of_rows(columns, codes[gaps]), rng)
+            for j, own in numbers.items():
+                own[missing[:, j]] = columns.scales[j].draw(codes[missing[:, j], j], rng)
         else:
-            codes[gaps] = engine.mode(evidence) if method == "mode" else engine.draw(evidence, rng)
+            if method == "mode":
+                gaps = np.delete(missing, numeric, axis=1).any(axis=1)
+                codes[gaps] = engine.mode(of_rows(columns, codes[gaps]))
+                codes[:, numeric] = np.where(missing[:, numeric], -1, codes[:, numeric])
+            self._fill_each_cell(codes, numbers)
+        table = as_table(X).aligned(columns.names, len(columns.labels)) if numbers else X
+        values = {
+            j: with_own_cells(columns.scales[j].to_values(own), table.cells(j), ~missing[:, j])
+            for j, own in numbers.items()
+        }
         if not isinstance(X, pd.DataFrame):
-            return np.asarray(columns.decode(codes))
-        return columns.arranged_like(X, columns.to_frame(codes))
+            return np.asarray(columns.decode(codes, values))
+        return columns.arranged_like(X, columns.to_frame(codes, values))
+
+    def _fill_each_cell(self, codes: np.ndarray, numbers: dict[int, np.ndarray]) -> None:
+        """Give each gap its own most probable category, or its median."""
+        columns, gaps = self._columns, np.flatnonzero((codes < 0).any(axis=1))
+        evidence = of_rows(columns, codes[gaps])
+        for rows, logs in Engine(self).conditionals(evidence.wanting(evidence.codes < 0)):
+            codes[gaps[rows]] = best_values(evidence.of(rows), logs)
+            for j, own in numbers.items():
+                missing = evidence.codes[rows, j] < 0
+                shares = np.exp(logs[missing, columns.starts[j] : columns.starts[j + 1]])
+                own[gaps[rows][missing]] = columns.scales[j].quantiles(shares, 0.5)
 
     def _score_samples(self, X: Any) -> np.ndarray:
-        codes = self._columns.encode(X, **self._reading)
-        return Engine(self).log_prob(of_rows(self._columns, codes))
+        columns, table = self._columns, as_table(X)
+        scores = Engine(self).log_prob(of_rows(columns, columns.encode(table, **self._reading)))
+        for j, numbers in columns.read_numbers(table).items():
+            scores += columns.scales[j].log_density(numbers)
+        return scores
 
     def _sample(self, n_samples: int, given: Any, rng: np.random.Generator) -> Any:
-        evidence = self._columns.encode_given(given, **self._reading)
-        evidence = evidence._replace(codes=repeated(evidence.codes, n_samples))
-        return self._columns.decode(Engine(self).draw(evidence, rng))
+        columns = self._columns
+        known = read_conditions(columns, given, "given", self._reading["lenient"])
+        evidence = known.evidence()[0]
+        codes = Engine(self).draw(evidence._replace(codes=repeated(evidence.codes, n_samples)), rng)
+        values = {
+            j: scale.to_values(scale.draw(codes[:, j], rng, known.allowed.get(j, ANYWHERE)))
+            for j, scale in columns.scales.items()
+        }
+        return columns.decode(codes, values)

@@ -92,18 +92,20 @@ class Table:
                 return None
         return codes
 
+    def cells(self, j: int) -> pd.Series:
+        """Return one column as it is."""
+        if self.names is not None:
+            return self.source.iloc[:, j]
+        is_sparse = sparse.issparse(self.source)
+        return pd.Series(self.source[:, [j]].toarray().ravel() if is_sparse else self.source[:, j])
+
     def column(self, j: int) -> Column:
         """Return one column, as its distinct values and each row's position among them."""
-        if self.names is not None:
-            cells = self.source.iloc[:, j]
-            if isinstance(cells.dtype, pd.CategoricalDtype):
-                return Column(cells.cat.codes.to_numpy(), cells.cat.categories.tolist(), True)
-        elif sparse.issparse(self.source):
-            cells = self.source[:, [j]].toarray().ravel()
-        else:
-            cells = self.source[:, j]
+        cells = self.cells(j)
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            return Column(cells.cat.codes.to_numpy(), cells.cat.categories.tolist(), True)
         try:
-            positions, values = pd.factorize(pd.Series(cells))
+            positions, values = pd.factorize(cells)
         except TypeError as error:
             raise TypeError(
                 f"column {self.labels[j]!r} holds a value that cannot be a category ({error}): "

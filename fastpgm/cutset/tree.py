@@ -41,6 +41,9 @@ class ChowLiuTree(Drawn, CircuitModel):
         dropped unless that beats chance. If not, its weight is the mutual information, which
         favours columns of many categories, and the tree spans all the columns. "auto" means yes,
         unless `alpha` is given.
+    numeric : "auto", None or list, default=None
+        The columns to model as numbers. "auto" takes those of more than 20 distinct numbers or
+        dates. None takes only those that have too many to be categories.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -73,6 +76,7 @@ class ChowLiuTree(Drawn, CircuitModel):
         prior: str = "auto",
         shrinkage: float | str = "auto",
         penalty: bool | str = "auto",
+        numeric: Any = None,
         handle_unknown: str = "error",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -81,6 +85,7 @@ class ChowLiuTree(Drawn, CircuitModel):
         self.prior = prior
         self.shrinkage = shrinkage
         self.penalty = penalty
+        self.numeric = numeric
         self.handle_unknown = handle_unknown
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -92,9 +97,10 @@ class ChowLiuTree(Drawn, CircuitModel):
         The strength is the two columns' mutual information under the model, in nats. An edge points
         away from an arbitrary root, and so says nothing of cause.
         """
-        columns, net = self._columns, self._circuit
-        unknown = columns.encode_given(None)
-        marginals = np.split(Engine(self).marginals(unknown)[0], columns.starts[1:-1])
+        columns, net = self._circuit_columns, self._circuit
+        shares = Engine(self).marginals(self._columns.encode_given(None))[0]
+        shares = np.bincount(self._grouping.place, shares) if self._grouping else shares
+        marginals = np.split(shares, columns.starts[1:-1])
         ends = np.cumsum(table_sizes(net, net.parents)).astype(np.int64)
         tables, edges = np.split(np.exp(net.log_table), ends[:-1]), []
         for u, v, table in zip(net.parents[:, 0], net.column, tables, strict=True):
@@ -105,6 +111,10 @@ class ChowLiuTree(Drawn, CircuitModel):
         edges.sort(key=lambda edge: -edge[2])
         frame = pd.DataFrame(edges, columns=["source", "target", "strength"])
         return frame.astype({"strength": float})
+
+    @property
+    def _groups_categories(self) -> bool:
+        return self.alpha == "auto"
 
     @property
     def _penalises(self) -> bool:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastpgm.core.checks import brief
 from fastpgm.cutset.categories import OTHER_TYPE
+from fastpgm.cutset.units import kind_of
 
 if TYPE_CHECKING:
     from fastpgm.cutset.encoding import Columns
@@ -39,6 +40,8 @@ def error(columns: "Columns", j: int, value: Any, place: str = "") -> str:
     message = described(columns, j, value, place)
     if isinstance(value, tuple) or near_matches(value, columns.categories[j]):
         return message
+    if kind_of([value, *columns.categories[j]]):
+        message += f" To model the column as numbers, fit with numeric={[columns.labels[j]]!r}."
     return message + (
         ' To sum such cells out, set handle_unknown="missing" on the model (on the member, in a '
         "Bagging, Mixture or Stacking). To give them a probability, declare them in a pandas "

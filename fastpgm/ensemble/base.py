@@ -56,6 +56,10 @@ class Ensemble(AnyFamily, Model):
         return tags
 
     @property
+    def _learning(self) -> dict[str, Any]:
+        return self._template._learning
+
+    @property
     def _reading(self) -> dict[str, Any]:
         return self._template._reading
 

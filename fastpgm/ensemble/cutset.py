@@ -8,12 +8,14 @@ from fastpgm.core.checks import check_number
 from fastpgm.core.model import Model
 from fastpgm.core.parallel import parallel_map
 from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.grouping import randomly_grouped
 from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.missing import has_missing
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.ensemble.bagging import Bagging, fit_member
 from fastpgm.ensemble.base import Ensemble
 from fastpgm.ensemble.boosting import boost
+from fastpgm.ensemble.mixture import Mixture
 from fastpgm.ensemble.pruning import prune
 from fastpgm.ensemble.recipes import N_ROUNDS, Recipe, latent_member, recipes
 from fastpgm.ensemble.stacking import Stacking, stacking_weights
@@ -21,6 +23,31 @@ from fastpgm.ensemble.stacking import Stacking, stacking_weights
 _MAX_EFFORT = 1000
 _MAX_VALIDATION_ROWS = 20_000
 _MAX_MEMBERS = 40  # of one kind in one round, at an effort of 1
+
+
+def _fit_batch(
+    kind: Recipe, batch: list[Model], earlier: list[Model], train: TrainingSet, seed: int
+) -> list[Model]:
+    """Fit a round's boosted members, which follow the `earlier` ones, or one of another kind."""
+    if not isinstance(kind.estimator, LatentMixture):
+        train = randomly_grouped(train, kind.finest, np.random.default_rng([seed, 1]))
+    if kind.boosted:
+        return boost(batch, train, seed, earlier)
+    return [fit_member(batch[0], train, seed, kind.bootstrap)]
+
+
+def _fit_again(kind: Recipe, batch: list[Model], train: TrainingSet, seed: int) -> list[Model]:
+    """Let members learn from all the rows. Those that differ by their bootstraps start anew."""
+    if kind.bootstrap:
+        return _fit_batch(kind, batch, [], train, seed)
+    if isinstance(kind.estimator, Mixture) and train.encoding.ordered.any():
+        train = train.recoded(train.codes)  # a new set, so that its groups are freed with it
+    batch[0]._refit(train, np.random.default_rng(seed))
+    return batch
+
+
+def _batches(kind: Recipe, members: list[Model]) -> list[list[Model]]:
+    return [members] if kind.boosted and members else [[member] for member in members]
 
 
 def _fit_and_score(
@@ -31,11 +58,7 @@ def _fit_and_score(
     seed: int,
     judges: np.ndarray,
 ) -> list[tuple[Model, np.ndarray]]:
-    """Fit a round's boosted members, which follow the `earlier` ones, or one of another kind."""
-    if kind.boosted:
-        boost(batch, train, seed, earlier)
-    else:
-        fit_member(batch[0], train, seed, kind.bootstrap)
+    _fit_batch(kind, batch, earlier, train, seed)
     return [(member, member._log_prob(judges)) for member in batch]
 
 
@@ -55,6 +78,9 @@ class CutsetEnsemble(Ensemble):
     ----------
     effort : float, default=1.0
         Trades time for accuracy. Fitting takes time about in proportion to it.
+    numeric : "auto", None or list, default=None
+        The columns to model as numbers. "auto" takes those of more than 20 distinct numbers or
+        dates. None takes only those that have too many to be categories.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0
@@ -80,18 +106,22 @@ class CutsetEnsemble(Ensemble):
         self,
         effort: float = 1.0,
         *,
+        numeric: Any = None,
         handle_unknown: str = "error",
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.effort = effort
+        self.numeric = numeric
         self.handle_unknown = handle_unknown
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     @property
     def _template(self) -> Model:
-        return CutsetNetwork(handle_unknown=self.handle_unknown, n_jobs=self.n_jobs)
+        return CutsetNetwork(
+            numeric=self.numeric, handle_unknown=self.handle_unknown, n_jobs=self.n_jobs
+        )
 
     def _check_params(self) -> None:
         check_number("effort", self.effort, 0, _MAX_EFFORT, strict=True)
@@ -116,15 +146,24 @@ class CutsetEnsemble(Ensemble):
         members, scores = self._race(kinds, rest, tables, judges, rng)
         costs = [sum(member._query_cost for member in own) / len(own) for own in members]
         sizes, self.weights_ = prune(scores, costs, judges.weight)
-        bags = {k: self._bag(kinds[k], members[k][: sizes[k]]) for k in np.flatnonzero(sizes)}
+        kept = {k: members[k][: sizes[k]] for k in np.flatnonzero(sizes).tolist()}
         if train.valid is None:  # the rows set aside count too, in the end
             table = completed(train).validated_by(whole_judges)
-            for k, bag in bags.items():
-                if kinds[k].boosted:
-                    boost(bag.estimators_, table, int(rng.integers(2**63)))
-                else:
-                    bag._refit(_rows_for(bag.estimator, train, table), rng)
-        self.estimators_ = list(bags.values())
+            batches = [(k, batch) for k, own in kept.items() for batch in _batches(kinds[k], own)]
+            tasks = [
+                (
+                    kinds[k],
+                    batch,
+                    _rows_for(kinds[k].estimator, train, table),
+                    int(rng.integers(2**63)),
+                )
+                for k, batch in batches
+            ]
+            kept = {k: [] for k in kept}
+            refitted = parallel_map(_fit_again, tasks, self.n_jobs, "Refitting")
+            for (k, _), batch in zip(batches, refitted, strict=True):
+                kept[k] += batch
+        self.estimators_ = [self._bag(kinds[k], own) for k, own in kept.items()]
 
     def _race(
         self,
@@ -147,7 +186,7 @@ class CutsetEnsemble(Ensemble):
                 size = max(round(wanted), 0 if members[k] else 1)
                 new = [self._new_member(kind.estimator) for _ in range(size)]
                 earlier = members[k] if kind.boosted else []
-                for batch in [new] if kind.boosted and new else [[member] for member in new]:
+                for batch in _batches(kind, new):
                     seed = int(rng.integers(2**63))
                     tasks.append((kind, batch, earlier, rows, seed, judges.codes))
                     chosen.append(k)

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastpgm.core.model import Model
 from fastpgm.core.training import TrainingSet
+from fastpgm.cutset.grouping import group_ordered
 from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.network import CutsetNetwork
 from fastpgm.cutset.thin import ThinNetwork
@@ -30,6 +31,11 @@ class Recipe(NamedTuple):
     n_afforded: float  # in one round, if this kind had all the weight
     bootstrap: bool = False
     boosted: bool = False
+
+    @property
+    def finest(self) -> float:
+        """The most groups of an ordered column, against those that suit one tree."""
+        return 1.7 if isinstance(self.estimator, ChowLiuTree) else 1.0
 
 
 def _budget(n_rows: int, width: int) -> float:
@@ -58,6 +64,9 @@ def latent_member(train: TrainingSet, effort: float) -> LatentMixture:
 def recipes(train: TrainingSet, valid: TrainingSet, effort: float) -> list[Recipe]:
     """Return the kinds that are worth a try on these complete rows, the costliest first."""
     columns, n_rows = train.encoding, int(np.count_nonzero(train.weight))
+    if grouping := train.shared(group_ordered):
+        columns, train = grouping.coarse, train.validated_by(train.valid)
+        train.view = grouping
     width = len(columns.n_values) if columns.binary else int(columns.n_values.sum())
     allowed = effort * _budget(n_rows, width)
     kinds = _circuits(n_rows, width, float(train.weight.sum()), _choose_shrinkage(train, valid))

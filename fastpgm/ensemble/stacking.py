@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from fastpgm.core.checks import check_choice
 from fastpgm.core.model import Model
@@ -47,7 +48,7 @@ class Stacking(Ensemble):
     ----------
     estimators : list of models
         All for tables, or all for rankings. They are copied, and each copy gets its own random
-        stream. The first decides how data is read (`handle_unknown`).
+        stream. The first decides how data is read (`numeric` and `handle_unknown`).
     refit : bool, default=True
         When `fit` had to set validation rows aside, whether the members then learn from those too.
     random_state : int or numpy.random.Generator, default=0
@@ -118,6 +119,13 @@ class Stacking(Ensemble):
                 raise ValueError(
                     f"estimators[{index}] is a {estimator._family.name} model, "
                     f"but estimators[0] is a {self._template._family.name} model"
+                )
+            named: Any = getattr(estimator, "numeric", None)
+            first: Any = self._learning.get("numeric")
+            if is_list_like(named) and not (is_list_like(first) and set(named) == set(first)):
+                raise ValueError(
+                    f"estimators[{index}] has numeric={named!r}, but estimators[0] decides how the "
+                    "table is read; give it the same"
                 )
         check_choice("refit", self.refit, [True, False])
 

@@ -26,7 +26,7 @@ from fastpgm.kernels.simd import (
 
 TILE = 64
 INPUTS = 16  # a point's coordinates, padded with zeros, and last a constant 1
-MAX_LOGIT = 35.0  # so that no ratio of probabilities overflows
+MAX_LOGIT = 80.0  # so that no ratio of probabilities overflows
 
 
 class Decoder(NamedTuple):
