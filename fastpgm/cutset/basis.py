@@ -1,6 +1,5 @@
 """Smooth logits for a latent mixture's ordered columns."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.resolution import choose_resolution, value_counts
 
 _N_WAVES = 4
-_SLOPE, _BEND, _WAVE, _OWN = eval(os.environ.get("B", "3, 1, 1, 0.2"))
 
 
 def normal_scores(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,11 +31,11 @@ def smooth_basis(train: TrainingSet, commonest: np.ndarray, n_lines: int) -> tup
         block = np.eye(len(counts) - 1)
         if columns.ordered[j]:
             below, score = normal_scores(counts)
-            waves = [_WAVE * np.cos(np.pi * n * below) / n**0.5 for n in range(1, _N_WAVES + 1)]
-            smooth = np.column_stack([_SLOPE * score, _BEND * score**2, *waves])
+            waves = [np.cos(np.pi * n * below) / n**0.5 for n in range(1, _N_WAVES + 1)]
+            smooth = np.column_stack([3 * score, score**2, *waves])
             is_rough = j not in columns.scales and sizes[j] == len(counts)
             smooth = np.delete(smooth - smooth[commonest[j]], commonest[j], axis=0)
-            block = np.hstack([block * 0.7, smooth / 3] if is_rough else [block * _OWN, smooth])
+            block = np.hstack([block * 0.7, smooth / 3] if is_rough else [block * 0.2, smooth])
         blocks.append(block)
     blocks.append(np.eye(n_lines - sum(map(len, blocks))))  # the padding
     inverses = [

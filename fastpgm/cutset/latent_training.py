@@ -57,6 +57,12 @@ def first_weights(
     return hidden, output, commonest
 
 
+def _pace(train: TrainingSet, stage: int) -> tuple[float, int]:
+    """Return a stage's rate and its number of points. Few rows cannot use many."""
+    rate, n_points = _STAGES[stage]
+    return rate, n_points // (1 if np.count_nonzero(train.weight) > _CHUNK else 2)
+
+
 class Trainer:
     """Improves a decoder, and keeps a running average of its parameters.
 
@@ -123,7 +129,7 @@ class Trainer:
     def _chunks(self, train: TrainingSet) -> Iterator[np.ndarray]:
         """Yield the codes for each E step: whole batches, and all rows before any comes again."""
         n_rows = int(np.count_nonzero(train.weight))
-        size = min(_CHUNK, n_rows + -n_rows % _BATCH)
+        size = min(_CHUNK, max(n_rows + -n_rows % _BATCH, _CHUNK // 2))
         while True:
             for rows in train.resampled(n_rows + -n_rows % size, self.rng).reshape(-1, size):
                 yield train.codes[rows]
@@ -200,7 +206,7 @@ class Trainer:
         stage: int,
     ) -> Decoder:
         """Train until validation rows stall. Return `best`, unless a decoder on the way beat it."""
-        rate, n_points = _STAGES[stage]
+        rate, n_points = _pace(train, stage)
         points, last = self.pool[:n_points], max_iter * (stage + 4) // (len(_STAGES) + 3)
         between_checks = int(np.clip(np.count_nonzero(train.weight) // 64, 16, 64))
         best_score = decoder.mean_log_prob(best, points, valid, self.n_jobs)
@@ -224,6 +230,6 @@ class Trainer:
 
     def resume(self, train: TrainingSet, alpha: float, n_steps: int) -> Decoder:
         """Return the decoder after some more steps, at the pace of the last stage."""
-        for _ in islice(self._steps(train, alpha, *_STAGES[-1]), n_steps):
+        for _ in islice(self._steps(train, alpha, *_pace(train, -1)), n_steps):
             pass
         return self.average

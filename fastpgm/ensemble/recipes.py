@@ -78,7 +78,8 @@ def recipes(train: TrainingSet, valid: TrainingSet, effort: float) -> list[Recip
         for cost, model in kinds
         if cost <= max_cost
     ]
-    return [Recipe(latent_member(train, effort), _LATENT_MEMBERS * effort), *boosted, *others]
+    n_latent = _LATENT_MEMBERS * effort * min(max(n_rows / 4000, 0.4), 1)  # small tables are quick
+    return [Recipe(latent_member(train, effort), n_latent), *boosted, *others]
 
 
 def _boosted(
