@@ -65,6 +65,28 @@ def _is_blank(label: Any) -> bool:
     return not label if isinstance(label, str) else pd.isna(label) is True
 
 
+def _warn_of_odd_labels(rows: list[list[Any]], items: tuple[Any, ...]) -> None:
+    """Warn of labels that are more likely padding or ties. They stay labels."""
+    doubts = []
+    if any(isinstance(label, frozenset) for label in items):
+        doubts.append(
+            "each frozenset was read as the label of one item; for a tie, pass a plain set"
+        )
+    odd = [x for x in items if isinstance(x, int | float | np.number) and x < 0]
+    if len(odd) == 1 and _only_at_the_end(odd[0], rows):
+        doubts.append(
+            f"{odd[0]!r} was read as the label of an item, but it only ever ends a ballot; "
+            "if it is padding, put None in its place"
+        )
+    for doubt in doubts:
+        message = f"{doubt}; if it is a label, list the labels in items="
+        warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def _only_at_the_end(label: Any, rows: list[list[Any]]) -> bool:
+    return all(x == label for row in rows if label in row for x in row[row.index(label) :])
+
+
 def encode_order(order: list[Any], numbers: Mapping[Any, int], place: str) -> list[int]:
     """Return the item numbers of one order; `place` names it in an error."""
     try:
@@ -163,7 +185,8 @@ class Rankings:
             Each lists distinct items, best first, and may stop early. None, NaN or an empty string
             may pad its end.
         items : list, optional
-            All the labels. By default, those that occur, sorted.
+            All the labels. By default, those that occur, sorted, with a warning if one looks like
+            padding, such as -1, or like a tie, such as a frozenset.
         unranked : {"below", "unknown"}
             What it means that a ballot leaves an item out.
 
@@ -186,6 +209,7 @@ class Rankings:
         if not items:
             seen = {label for row in rows for label in row if isinstance(label, Hashable)}
             items = check_items(in_order(label for label in seen if not _is_blank(label)))
+            _warn_of_odd_labels(rows, items)
         numbers = {label: number for number, label in enumerate(items)}
         check_size(len(rows), len(numbers))
         codes = np.full((len(rows), len(numbers)), -1, np.int16)

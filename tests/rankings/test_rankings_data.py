@@ -103,3 +103,26 @@ def test_a_blank_may_end_an_order_but_not_interrupt_it(blank):
 
 def test_a_declared_empty_label_is_an_item():
     assert Rankings.from_orders([["a", ""]], items=["", "a"])[0] == ["a", ""]
+
+
+@pytest.mark.parametrize("pad", [-1, -99, -1.0])
+def test_padding_by_a_number_stays_a_label_with_a_warning(pad):
+    orders = np.array([[0, 1, 2], [2, 0, pad]])
+    with pytest.warns(DataWarning, match=f"{pad} was read as the label.*None.*items="):
+        assert Rankings.from_orders(orders).items == (pad, 0, 1, 2)
+    assert Rankings.from_orders(np.where(orders == pad, None, orders))[1] == [2, 0]
+    assert Rankings.from_orders(orders, items=[pad, 0, 1, 2])[1] == [2, 0, pad]
+    with pytest.warns(DataWarning, match="padding"), pytest.raises(ValueError, match="more than"):
+        Rankings.from_orders([[0, 1, 2], [2, pad, pad]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_negative_label_that_is_ranked_like_any_other_draws_no_warning():
+    assert Rankings.from_orders([[-1, 0, 1], [1, 0, -1]]).items == (-1, 0, 1)
+
+
+def test_frozensets_stay_labels_with_a_warning():
+    orders = [[frozenset("a"), frozenset("bc")]]
+    with pytest.warns(DataWarning, match="for a tie, pass a plain set"):
+        assert Rankings.from_orders(orders).to_orders() == orders
+    assert Rankings.from_orders(orders, items=orders[0]).to_orders() == orders
