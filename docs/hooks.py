@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mkdocs.structure.files import File, Files
 
-from fastpgm.core.family import AnyFamily
+from fastpgm.core.family import AnyFamily, query_mixins
 from fastpgm.core.model import Model
 from fastpgm.cutset.queries import TableQueries
 from fastpgm.rankings.queries import RankingQueries
@@ -55,11 +55,11 @@ def on_page_markdown(markdown, page, config, files):
 
 
 def _members(cls):
-    """Return the paths of the public methods and properties that a class itself defines."""
-    path = f"{cls.__module__}.{cls.__name__}"
+    """Return the paths of the public methods and properties that a class or its mixins define."""
     return {
-        name: f"{path}.{name}"
-        for name in vars(cls)
+        name: f"{owner.__module__}.{owner.__name__}.{name}"
+        for owner in query_mixins(cls) or [cls]
+        for name in vars(owner)
         if name[0] != "_" and not name.startswith("set_")
     }
 

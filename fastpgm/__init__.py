@@ -6,6 +6,7 @@ from typing import Any as _Any
 
 from fastpgm._version import __version__
 from fastpgm.core.errors import DataWarning
+from fastpgm.core.weights import survey_weights
 from fastpgm.cutset.information import mutual_information
 from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.network import CutsetNetwork
@@ -49,6 +50,7 @@ __all__ = [
     "read_table",
     "reproduce",
     "simulate_rankings",
+    "survey_weights",
     "triplet_information",
 ]
 

@@ -57,22 +57,24 @@ def check_number(
     raise ValueError(f"{name} must be {wanted}; got {value!r}")
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def check_weights(
+    sample_weight: Any, n_rows: int, name: str = "sample_weight", most: float = 1e13
+) -> np.ndarray:
     """Return one finite, non-negative float per row, in a new array."""
     if sample_weight is None:
         return np.ones(n_rows)
     weight = np.array(np.asarray(sample_weight), dtype=np.float64)
     if weight.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},); got {weight.shape}")
+        raise ValueError(f"{name} must have shape ({n_rows},); got {weight.shape}")
     bad = np.flatnonzero(~np.isfinite(weight) | (weight < 0))
     if len(bad):
         raise ValueError(
-            f"sample_weight must be finite and not negative; row {bad[0]} has {weight[bad[0]]}"
+            f"{name} must be finite and not negative; row {bad[0]} has {weight[bad[0]]}"
         )
-    if weight.sum() > 1e13:  # counts must stay exact in float64
-        raise ValueError(f"sample_weight sums to {weight.sum():.3g}; the limit is 1e13")
+    if weight.sum() > most:  # counts must stay exact in float64
+        raise ValueError(f"{name} sums to {weight.sum():.3g}; the limit is 1e13")
     if not weight.any():
-        raise ValueError("sample_weight is zero for every row; at least one must be non-zero")
+        raise ValueError(f"{name} is zero for every row; at least one must be non-zero")
     return weight
 
 

@@ -7,6 +7,7 @@ a table's row holds a category number per column, and a ballot holds item number
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -73,6 +74,11 @@ class _Query:
         raise AttributeError(f"the members of this {owner.__name__} have no {self.name!r}")
 
 
+def query_mixins(queries: type) -> list[type]:
+    """Return a class of queries and its bases, short of `Model`, which an ensemble is already."""
+    return list(takewhile(lambda base: "fit" not in vars(base), queries.__mro__))
+
+
 @dataclass(frozen=True)
 class Family:
     """What the models of one kind of data share. Making one is all that ensembles and files need.
@@ -88,6 +94,7 @@ class Family:
 
     def __post_init__(self) -> None:
         registry.ENCODINGS[self.name] = self.encoding
-        for name, query in vars(self.queries).items():
-            if hasattr(query, "__get__") and not name.endswith("__"):
-                setattr(AnyFamily, name, vars(AnyFamily).get(name, _Query(name, query)))
+        for mixin in query_mixins(self.queries):
+            for name, query in vars(mixin).items():
+                if hasattr(query, "__get__") and not name.endswith("__"):
+                    setattr(AnyFamily, name, vars(AnyFamily).get(name, _Query(name, query)))

@@ -7,13 +7,14 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import MAX_CELLS, check_number, check_rng, check_weights
 from fastpgm.core.errors import DataWarning
 from fastpgm.core.family import Encoding
 from fastpgm.core.training import TrainingSet
+from fastpgm.core.weights import warn_if_population_scale, warn_if_too_light
 from fastpgm.persistence import registry
 from fastpgm.persistence.archive import write_model
 
@@ -55,9 +56,9 @@ class Model(DensityMixin, BaseEstimator, ABC):
         X : Rankings, or array, sparse matrix or DataFrame of shape (n_rows, n_columns)
             The training data: rankings for a ranking model, a table for the others.
         y : None
-            Ignored.
+            Ignored, with a warning unless the model is a transformer.
         sample_weight : array of shape (n_rows,), optional
-            How many rows each row stands for.
+            How many times each row was observed. Pass a survey's through `survey_weights`.
         X_val : like `X`, optional
             Validation rows, for a model that chooses settings, prunes or stops early. Without
             them such a model sets 15% of `X` aside. Other models make no use of them.
@@ -71,11 +72,13 @@ class Model(DensityMixin, BaseEstimator, ABC):
         options = self._learning and {**self._learning, "sample_weight": sample_weight}
         encoding, codes = self._family.encoding.learn(X, X_val, **options)
         train = TrainingSet(encoding, codes, check_weights(sample_weight, len(codes)))
-        total = train.weight.sum()
-        if total < max(np.count_nonzero(train.weight) / 100, 0 if len(codes) < 2 else 1.001):
+        warn_if_too_light(train.weight)
+        warn_if_population_scale(codes, train.weight)
+        if y is not None and not isinstance(self, TransformerMixin):  # a pipeline hands those its y
             message = (
-                f"sample_weight sums to {total:.3g}, so the model is smoothed as if it "
-                "had that few rows. Scale the weights to sum to the number of observations"
+                f"{type(self).__name__} models X alone, and ignores y. To predict y from a table, "
+                "make it a column of X, or use CutsetClassifier or CutsetRegressor. Weights go "
+                "in sample_weight="
             )
             warnings.warn(message, DataWarning, stacklevel=2)
         if X_val is not None:

@@ -7,15 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, rel_entr
 from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import check_number, check_weights
 from fastpgm.core.training import TrainingSet
+from fastpgm.core.weights import are_counts, survey_weights, warn_if_population_scale
+from fastpgm.cutset.bands import merged_starts
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.engine import Engine
 from fastpgm.cutset.evidence import of_rows
 from fastpgm.cutset.information import counts_seen_together
+
+MAX_CATEGORIES = 5000  # in all the columns: a matrix then takes 200 MB
+_N_BINS = 8  # of a numeric column; more would leave too few rows in each cell of a test
+_FALSE_ALARM = 0.01  # the chance that any independent pair in a table is called missed
 
 
 def pair_probabilities(model: Any) -> np.ndarray:
@@ -41,11 +47,76 @@ def chi_square_p_values(counts: np.ndarray, columns: Columns) -> np.ndarray:
     """Test each two columns for independence, by Pearson's statistic on the categories seen."""
     excess, product = departures(counts, columns)
     statistic = _block_sums(counts, columns) * _block_sums(_ratio(excess**2, product), columns)
+    return _tail(statistic, _degrees_of_freedom(counts, columns))
+
+
+def _degrees_of_freedom(counts: np.ndarray, columns: Columns) -> np.ndarray:
     firsts = columns.starts[:-1]
     n_seen = np.add.reduceat(np.add.reduceat(counts, firsts, 1) > 0, firsts, 0, dtype=int)
     n_free = np.maximum(n_seen - 1, 0)
-    freedom = n_free * n_free.T
+    return n_free * n_free.T
+
+
+def _tail(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistic), 1.0)
+
+
+def _information(joint: np.ndarray, columns: Columns) -> np.ndarray:
+    excess, product = departures(joint, columns)
+    return np.maximum(_block_sums(rel_entr((excess + product).clip(0), product), columns), 0)
+
+
+def _shares_kept(counts: np.ndarray, joint: np.ndarray, columns: Columns) -> np.ndarray:
+    seen, modelled = (departures(each, columns)[0] for each in (counts, joint))
+    return _ratio(_block_sums(seen * modelled, columns), _block_sums(seen**2, columns))
+
+
+def rank_associations(model: Any, X: Any, sample_weight: Any) -> pd.DataFrame:
+    """Answer a table model's `associations`."""
+    fine = model._encoding
+    if X is None and sample_weight is not None:
+        raise ValueError("sample_weight weighs the rows of X, which was not given")
+    if fine.starts[-1] > MAX_CATEGORIES:
+        raise ValueError(
+            f"the model's columns have {fine.starts[-1]:,} categories in all, and associations "
+            f"takes {MAX_CATEGORIES:,}. Ask `joint` or `compare` about the pairs that matter"
+        )
+    joint = pair_probabilities(model)
+    parts = np.split(joint.diagonal(), fine.starts[1:-1])
+    merged = [merged_starts(fine, j, shares, _N_BINS) for j, shares in enumerate(parts)]
+    firsts = np.concatenate([start + own for start, own in zip(fine.starts, merged, strict=False)])
+    columns = Columns(None, [own.tolist() for own in merged], ["int64"] * len(merged))
+    joint = np.add.reduceat(np.add.reduceat(joint, firsts, 0), firsts, 1)
+    found = {"modelled": _information(joint, columns)}
+    i, j = np.triu_indices(len(merged), 1)
+    if X is not None:
+        codes = fine.encode(X, **model._reading)
+        if not len(codes):
+            raise ValueError("X has no rows")
+        weight = check_weights(sample_weight, len(codes))
+        weight = weight if are_counts(weight) else survey_weights(weight)
+        warn_if_population_scale(codes, weight, stacklevel=4)
+        counts = counts_seen_together(TrainingSet(fine, codes, weight)).astype(float)
+        counts = np.add.reduceat(np.add.reduceat(counts, firsts, 0), firsts, 1)
+        found |= _observed(counts, columns)
+        found["kept"] = np.where(
+            found["observed"] > 0, _shares_kept(counts, joint, columns), np.nan
+        )
+        found["missed"] = (found["p_value"] * len(i) < _FALSE_ALARM) & (found["kept"] < 0.5)
+    labels = pd.Index(fine.labels, tupleize_cols=False)
+    pairs = {"column": labels[i], "other": labels[j]} | {k: v[i, j] for k, v in found.items()}
+    order = ["modelled"] if X is None else ["observed", "modelled"]
+    return pd.DataFrame(pairs).sort_values(order, ascending=False, kind="stable", ignore_index=True)
+
+
+def _observed(counts: np.ndarray, columns: Columns) -> dict[str, np.ndarray]:
+    """Return each pair's mutual information with Miller and Madow's correction, size and test."""
+    n, freedom = _block_sums(counts, columns), _degrees_of_freedom(counts, columns)
+    plain = _information(counts, columns)
+    # Pearson's test is fooled by one row in a rare cell, and the G-test by many cells of few rows.
+    p_values = np.maximum(chi_square_p_values(counts, columns), _tail(2 * n * plain, freedom))
+    observed = np.where(n > 0, np.maximum(plain - _ratio(freedom, 2 * n), 0), np.nan)
+    return {"observed": observed, "n": n, "p_value": p_values}
 
 
 def associations_kept(
@@ -90,8 +161,7 @@ def associations_kept(
     rows = TrainingSet(columns, codes, check_weights(sample_weight, len(codes)))
     counts = counts_seen_together(rows).astype(float)
     p_values = chi_square_p_values(counts, columns)
-    seen, modelled = (departures(each, columns)[0] for each in (counts, pair_probabilities(model)))
-    kept = _ratio(_block_sums(seen * modelled, columns), _block_sums(seen**2, columns))
+    kept = _shares_kept(counts, pair_probabilities(model), columns)
     i, j = np.nonzero(np.triu(p_values < level, 1))
     labels = pd.Index(columns.labels, tupleize_cols=False)
     pairs = {"column": labels[i], "other": labels[j], "p_value": p_values[i, j], "kept": kept[i, j]}

@@ -162,6 +162,11 @@ class LatentMixture(TransformerMixin, TableModel):
     def _query_cost(self) -> float:
         return len(self._points) * (len(self._output) + 16) / 8
 
+    @property
+    def _n_parameters(self) -> int:
+        n_inputs, n_logits = self._n_axes + 1, int((self._encoding.n_values - 1).sum())
+        return N_UNITS * n_inputs + n_logits * (n_inputs + N_UNITS)
+
     def _decoder(self, dtype: Any = np.float64, likelihood: np.ndarray | None = None) -> Decoder:
         weights = self._hidden.astype(dtype), self._output.astype(dtype)
         return decoder.make_decoder(*weights, self._encoding.starts, self._commonest, likelihood)

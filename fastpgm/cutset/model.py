@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.grouping import Grouping, group_numeric, group_ordered
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet, observation_weight
+from fastpgm.cutset.structure import edge_strengths, n_free_parameters
 from fastpgm.kernels.tables.inference import Circuit, Evidence
 
 _MODEL_COST = 1000  # in table entries: what even the smallest model costs to load and to ask
@@ -87,6 +89,10 @@ class CircuitModel(TableModel):
     def _query_cost(self) -> float:
         return _MODEL_COST + circuit.n_clique_entries(self._circuit)
 
+    @property
+    def _n_parameters(self) -> int:
+        return n_free_parameters(self._circuit)
+
     def _infer(
         self, evidence: Evidence, log_weight: float, log_joint: np.ndarray, n_jobs: int | None
     ) -> np.ndarray:
@@ -150,6 +156,7 @@ class CircuitModel(TableModel):
                     for u in net.parents[f]
                     if u >= 0
                 ]
+                entry["strengths"] = cache(partial(edge_strengths, self, node, len(factors)))
             elif depth >= max_depth:
                 entry["n_or_nodes"] = int(n_or_nodes[node])
             else:

@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import brief, check_choice, check_rng
 from fastpgm.core.frames import to_pandas
-from fastpgm.core.model import Model, repeated
+from fastpgm.core.model import repeated
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.engine import Engine, best_values
 from fastpgm.cutset.evidence import of_rows, read_conditions
+from fastpgm.cutset.exploring import ExploringQueries
 from fastpgm.cutset.numeric import with_own_cells
 from fastpgm.cutset.scale import ANYWHERE
 from fastpgm.cutset.tables import as_table
@@ -21,7 +22,7 @@ from fastpgm.cutset.tables import as_table
 MAX_JOINT = 10**6  # combinations
 
 
-class TableQueries(Model):
+class TableQueries(ExploringQueries):
     """Queries in the user's labels, written in terms of the protocol of `Model`."""
 
     @property

@@ -11,6 +11,7 @@ from fastpgm.core.display import Drawn
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.circuit import table_sizes
 from fastpgm.cutset.engine import Engine
+from fastpgm.cutset.export import tree_to_pgmpy
 from fastpgm.cutset.grower import Grower, Grown, Settings
 from fastpgm.cutset.model import CircuitModel
 from fastpgm.cutset.packing import PackedSet
@@ -111,6 +112,16 @@ class ChowLiuTree(Drawn, CircuitModel):
         edges.sort(key=lambda edge: -edge[2])
         frame = pd.DataFrame(edges, columns=["source", "target", "strength"])
         return frame.astype({"strength": float})
+
+    def to_pgmpy(self) -> Any:
+        """Return the same distribution as a Bayesian network of pgmpy, which must be installed.
+
+        Returns
+        -------
+        pgmpy.models.DiscreteBayesianNetwork
+            Its nodes are the columns, and their states `categories_`: a numeric column's bins.
+        """
+        return tree_to_pgmpy(self)
 
     @property
     def _groups_categories(self) -> bool:

@@ -5,12 +5,15 @@ returns the Axes. None computes a statistic or changes Matplotlib's settings.
 """
 
 from fastpgm.plotting._charts import plot_curves, plot_dots
+from fastpgm.plotting._exploring import plot_associations, plot_comparison
 from fastpgm.plotting._hierarchies import plot_hierarchy, plot_voter_types
 from fastpgm.plotting._maps import plot_latent_map
 from fastpgm.plotting._matrices import plot_heatmap, plot_second_preferences, plot_table
 from fastpgm.plotting._networks import plot_growth, plot_network
 
 __all__ = [
+    "plot_associations",
+    "plot_comparison",
     "plot_curves",
     "plot_dots",
     "plot_growth",

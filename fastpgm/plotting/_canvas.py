@@ -19,6 +19,7 @@ from fastpgm.plotting._style import GREY, INK, PLAIN, axes_for
 FONT = 10.0
 SMALL = 8.5
 LEADING = 1.3
+THIN = 0.9
 _MARGIN = 4.0
 
 
@@ -38,7 +39,8 @@ def flow(labels: Iterable[str], width: float) -> list[str]:
     """Join labels into lines of about the given width."""
     lines: list[str] = []
     for label in labels:
-        if lines and measure(joined := f"{lines[-1]}  \u00b7  {label}")[0] <= width:
+        joined = "  \u00b7  ".join([*lines[-1:], label])
+        if lines and "\n" not in joined and measure(joined)[0] <= width:
             lines[-1] = joined
         else:
             lines.append(label)
@@ -72,7 +74,7 @@ class Canvas:
     height: float = 0
     boxes: list[tuple[float, float, float, float, str, float]] = field(default_factory=list)
     texts: list[tuple[float, float, str, dict[str, Any]]] = field(default_factory=list)
-    lines: list[tuple[np.ndarray, str]] = field(default_factory=list)
+    lines: list[tuple[np.ndarray, str, float]] = field(default_factory=list)
 
     def _cover(self, x: float, y: float) -> None:
         self.width, self.height = max(self.width, x), max(self.height, y)
@@ -102,16 +104,16 @@ class Canvas:
         width, height = measure(text, size, weight)
         self._cover(x + width * {"left": 1, "center": 0.5, "right": 0}[align], y + height)
 
-    def line(self, points: Any, colour: str = GREY) -> None:
+    def line(self, points: Any, colour: str = GREY, thickness: float = THIN) -> None:
         """Add a line through the points."""
-        self.lines.append((np.array(points, float), colour))
+        self.lines.append((np.array(points, float), colour, thickness))
         self._cover(*self.lines[-1][0].max(axis=0))
 
     def place(self, other: "Canvas", x: float, y: float) -> None:
         """Add all of another canvas, with its origin at (x, y)."""
         self.boxes += [(b[0] + x, b[1] + y, *b[2:]) for b in other.boxes]
         self.texts += [(t[0] + x, t[1] + y, *t[2:]) for t in other.texts]
-        self.lines += [(np.add(points, (x, y)), colour) for points, colour in other.lines]
+        self.lines += [(np.add(line[0], (x, y)), *line[1:]) for line in other.lines]
         self._cover(x + other.width, y + other.height)
 
     def caption(self, text: str) -> None:
@@ -127,8 +129,8 @@ class Canvas:
         """Fill an Axes."""
         ax = axes_for(ax, *self.inches)
         if self.lines:
-            points, colours = zip(*self.lines, strict=True)
-            ax.add_collection(LineCollection(points, colors=colours, linewidths=0.9, zorder=2.5))
+            points, colours, widths = zip(*self.lines, strict=True)
+            ax.add_collection(LineCollection(points, colors=colours, linewidths=widths, zorder=2.5))
         for x, y, width, height, colour, tint in self.boxes:
             fill = 1 - tint * (1 - np.array(to_rgb(colour))) if tint else "none"
             shape = f"round,pad=0,rounding_size={min(3, width / 2)}"

@@ -17,7 +17,7 @@ from fastpgm.plotting._style import (
     axes_for,
     check_frame,
     heading,
-    short,
+    wrapped,
 )
 
 _DASHES = ("--", ":", "-.", (0, (8, 3)))
@@ -140,7 +140,9 @@ def plot_dots(
     frame = check_frame(frame, [x, y, by, *(interval or ())])
     series = list(_series(frame, y, by))
     lines = {label: line for line, label in enumerate(dict.fromkeys(frame[y]))}
-    height = 1.3 + len(lines) * min(0.24 + 0.02 * len(series), 0.4)
+    labels = [wrapped(label) for label in lines]
+    wraps = max(label.count("\n") for label in labels)
+    height = 1.3 + len(lines) * (min(0.24 + 0.02 * len(series), 0.4) + 0.17 * wraps)
     ax = axes_for(ax, 7.5, max(height, 0.9 + 0.22 * len(series)))
     spread = min(0.07 * (len(series) - 1), 0.3)  # so that equal values do not hide each other
     legend = []
@@ -156,7 +158,7 @@ def plot_dots(
         ax.axhspan(line - 0.5, line + 0.5, color=FAINT, alpha=0.45, linewidth=0, zorder=0)
     if baseline is not None:
         ax.axvline(baseline, color=GREY, linewidth=1, zorder=1)
-    ax.set_yticks(range(len(lines)), [short(label) for label in lines], **PLAIN)
+    ax.set_yticks(range(len(lines)), labels, **PLAIN)
     ax.set_ylim(len(lines) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="x", color=FAINT)

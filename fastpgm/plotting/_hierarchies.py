@@ -11,11 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import check_number
 from fastpgm.plotting._canvas import SMALL, Canvas, flow, framed, side_by_side
-from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, VERMILION, check_frame, short
+from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, VERMILION, check_frame, wrapped
 from fastpgm.plotting._trees import Node, counted, cut_to_fit, lay_out
 from fastpgm.rankings.hierarchy import Hierarchy
 
 _WEAK = 0.5
+_HANGING = "    "  # tells a name's next line from the next name
 
 
 def hierarchy_canvas(
@@ -29,7 +30,7 @@ def hierarchy_canvas(
         raise TypeError(f"expected a Hierarchy or a RiffleModel; got {type(model).__name__}")
     shares = {} if support is None else dict(support.items())
     group_of = cache(_group)
-    labels = {item: short(item) for item in hierarchy.items}
+    labels = {item: wrapped(item, indent=_HANGING) for item in hierarchy.items}
     one_to_a_line = len(labels) <= 30 and max(map(len, labels.values())) > 3
 
     def draw(depth: int) -> tuple[Canvas, bool]:
@@ -92,7 +93,7 @@ def plot_hierarchy(
 
 def _names(labels: Any) -> list[str]:
     ordered = sorted(labels, key=str) if isinstance(labels, set | frozenset) else labels
-    return [short(label) for label in ordered]
+    return [wrapped(label, indent=_HANGING) for label in ordered]
 
 
 def plot_voter_types(types: pd.DataFrame, *, max_types: int = 10, ax: Axes | None = None) -> Axes:

@@ -1,6 +1,5 @@
 """Rows and categories on the map of a latent mixture."""
 
-import textwrap
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -23,7 +22,7 @@ from fastpgm.plotting._style import (
     SILVER,
     add_legend,
     axes_for,
-    short,
+    wrapped,
 )
 
 _HUES = [colour for colour in COLOURS if colour != "#000000"]  # black is for the categories
@@ -68,7 +67,7 @@ def _draw_rows(ax: Axes, places: np.ndarray, values: pd.Series | None) -> list[t
             places[known, 0], places[known, 1], c=numbers[known], cmap="viridis", **style
         )
         bar = ax.figure.colorbar(dots, ax=ax, location="bottom", shrink=0.5, aspect=30, pad=0.02)
-        bar.set_label("" if values.name is None else short(values.name), **PLAIN)
+        bar.set_label("" if values.name is None else wrapped(values.name), **PLAIN)
         return [] if known.all() else [(_dot(SILVER), "missing")]
     kinds = pd.Categorical(values).remove_unused_categories()
     counts = np.bincount(kinds.codes[kinds.codes >= 0])
@@ -99,7 +98,7 @@ def _draw_categories(ax: Axes, model: Any, places: pd.DataFrame, max_labels: int
 
 
 def _label(column: str, value: Any) -> str:
-    name, text = short(column), textwrap.fill(short(value, 90), 32)
+    name, text = wrapped(column), wrapped(value, 32)
     return f"{name} = {text}" if len(name + text) <= 30 else f"{name} =\n{text}"
 
 
@@ -171,7 +170,7 @@ def plot_latent_map(
     if X is not None:
         entries = _draw_rows(ax, coordinates, values)
         if values is not None and values.name is not None and len(entries) > 1:
-            title.append(short(values.name))
+            title.append(wrapped(values.name))
     if places is not None:
         marks = _draw_categories(ax, model, places, max_labels)
         entries += [(marks, "category")] * (X is not None)

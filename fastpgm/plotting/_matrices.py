@@ -11,7 +11,7 @@ from matplotlib.colors import CenteredNorm
 
 from fastpgm.core.frames import to_pandas
 from fastpgm.plotting._canvas import Canvas, measure
-from fastpgm.plotting._style import FAINT, INK, PLAIN, axes_for, check_frame, heading, short
+from fastpgm.plotting._style import FAINT, INK, PLAIN, axes_for, check_frame, heading, wrapped
 
 _MOST_TICKS = 60
 _MOST_ANNOTATED = 20  # rows or columns
@@ -19,8 +19,9 @@ _MOST_ANNOTATED = 20  # rows or columns
 
 def _ticks(labels: Iterable[Any]) -> tuple[list[int], list[str]]:
     """Return positions and texts, thinned out if there are too many to read."""
-    texts = [short(label, 30) for label in labels]
-    step = -(-len(texts) // _MOST_TICKS)
+    texts = [wrapped(label, 30) for label in labels]
+    n_lines = 1 + max(text.count("\n") for text in texts)
+    step = -(-len(texts) * n_lines // _MOST_TICKS)
     return list(range(0, len(texts), step)), texts[::step]
 
 
@@ -36,7 +37,10 @@ def _show(
     """Draw a matrix with its labels and colour bar, in cells of about `cell` inches."""
     (y, y_texts), (x, x_texts) = _ticks(rows), _ticks(columns)
     side, foot = (max(measure(text)[0] for text in texts) / 72 for texts in (y_texts, x_texts))
-    width, height = (min(max(n * cell, 2.5), 11) for n in values.shape[::-1])
+    width, height = (
+        min(max(n * cell, 2.5, len(texts) * max(measure(text)[1] for text in texts) / 72), 11)
+        for n, texts in zip(values.shape[::-1], (x_texts, y_texts), strict=True)
+    )
     turned = foot > 0.9 * width / len(x)
     ax = axes_for(ax, width + side + 1.6, height + foot * turned + 1.0)
     image = ax.imshow(np.ma.masked_invalid(values), aspect="auto", interpolation="none", **colours)
@@ -129,7 +133,7 @@ def _cell(value: Any, fmt: str) -> str:
         return "\u2013"
     if isinstance(value, Real) and not isinstance(value, Integral):
         return format(value, fmt)
-    return short(value, 60)
+    return wrapped(value, 60)
 
 
 def plot_table(frame: pd.DataFrame, *, fmt: str = ".2f", ax: Axes | None = None) -> Axes:
@@ -152,18 +156,19 @@ def plot_table(frame: pd.DataFrame, *, fmt: str = ".2f", ax: Axes | None = None)
         names = [name or " " * (i + 1) for i, name in enumerate(frame.index.names)]
         frame = frame.rename_axis(names).reset_index(allow_duplicates=True)
     titles = ["\n".join(map(heading, c)) if isinstance(c, tuple) else heading(c) for c in frame]
-    canvas, x, pitch = Canvas(), 4.0, 17.0
+    canvas, x = Canvas(), 4.0
     head = max(measure(title)[1] for title in titles) + 4
-    for title, (_, column) in zip(titles, frame.items(), strict=True):
-        texts = [_cell(value, fmt) for value in column]
+    cells = [[_cell(value, fmt) for value in column] for _, column in frame.items()]
+    heights = [max(measure(text)[1] for text in row) + 4 for row in zip(*cells, strict=True)]
+    tops = np.cumsum([head, *heights])
+    for title, texts, (_, column) in zip(titles, cells, frame.items(), strict=True):
         width = max(measure(title, weight="bold")[0], *(measure(text)[0] for text in texts))
         align = "right" if pd.api.types.is_numeric_dtype(column) else "left"
         edge = x + width * (align == "right")
         canvas.text(edge, 0, title, align=align, weight="bold")
         for row, text in enumerate(texts):
-            canvas.text(edge, head + row * pitch + 2, text, align=align)
+            canvas.text(edge, tops[row] + 2, text, align=align)
         x += width + 14
-    for row in range(len(frame) + 1):
-        y = head + row * pitch
+    for row, y in enumerate(tops):
         canvas.line([(0, y), (x - 10, y)], FAINT if 0 < row < len(frame) else INK)
     return canvas.draw(ax)

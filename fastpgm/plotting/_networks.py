@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm.plotting._canvas import FONT, SMALL, Canvas, framed, side_by_side
-from fastpgm.plotting._style import BLUE, GREEN, GREY, ORANGE, short
+from fastpgm.plotting._canvas import FONT, SMALL, THIN, Canvas, framed, side_by_side
+from fastpgm.plotting._style import BLUE, GREEN, GREY, ORANGE, wrapped
 from fastpgm.plotting._trees import MAX_BRANCHES, Node, counted, cut_to_fit, lay_out
 
 Outline = Mapping[str, Any]
@@ -61,18 +61,32 @@ def _more(number: int, noun: str, size: float = FONT) -> Canvas:
     return framed(f"+ {counted(number, noun)}", GREY, size)
 
 
+def _number(value: float) -> str:
+    return "<.01" if value < 0.005 else f"{value:.2f}"
+
+
+def _thickness(strength: float) -> float:
+    """Grow with the correlation that has this mutual information, alike in every picture."""
+    return THIN + 3 * float(np.sqrt(-np.expm1(-2 * strength)))
+
+
 def _draw_leaf(leaf: Outline, depth: int, size: float) -> tuple[Canvas, bool]:
     """Return the drawing of a Chow-Liu tree, and whether it was cut at the depth."""
     roots, children, sizes = _forest(leaf)
     nodes: dict[Any, Node] = {}
     cuts = []
+    strengths = dict(zip(map(frozenset, leaf["edges"]), leaf["strengths"](), strict=True))
 
     def build(columns: list[Any], level: int) -> list[Node]:
         n_shown = MAX_BRANCHES if level <= depth else 0
         columns = sorted(columns, key=lambda column: -sizes[column])
         for column in columns[:n_shown]:
             below = build(children[column], level + 1)
-            nodes[column] = Node(framed(short(column), BLUE, size), children=below)
+            nodes[column] = Node(framed(wrapped(column, 30), BLUE, size), children=below)
+            for child in nodes.keys() & children[column]:
+                strength = strengths[frozenset((column, child))]
+                nodes[child].label, nodes[child].colour = _number(strength), GREY
+                nodes[child].thickness = _thickness(strength)
         built = [nodes[column] for column in columns[:n_shown]]
         if hidden := sum(sizes[column] for column in columns[n_shown:]):
             cuts.append(level > depth)
@@ -91,7 +105,8 @@ def _draw_leaf(leaf: Outline, depth: int, size: float) -> tuple[Canvas, bool]:
             and one not in children[other]
             and other not in children[one]
         ):
-            canvas.line(_arc(nodes[one], nodes[other]), GREEN)
+            thickness = _thickness(strengths[frozenset((one, other))])
+            canvas.line(_arc(nodes[one], nodes[other]), GREEN, thickness)
     return canvas, any(cuts)
 
 
@@ -114,11 +129,10 @@ def _draw_network(outline: Outline, small_leaf: int) -> tuple[Canvas, bool]:
             if 0 < len(part["columns"]) <= small_leaf:
                 return Node(framed(_draw_leaf(part, small_leaf, SMALL)[0], BLUE, tint=0))
             return Node(framed(f"tree of {counted(len(part['columns']), 'column')}", BLUE))
-        node = Node(framed(short(part["column"]), ORANGE, tint=0.3))
+        node = Node(framed(wrapped(part["column"], 30), ORANGE, tint=0.3))
         for category, probability, below in part["branches"][:MAX_BRANCHES]:
             node.children.append(build(below))
-            share = "<.01" if probability < 0.005 else f"{probability:.2f}"
-            node.children[-1].label = f"= {short(category, 24)} ({share})"
+            node.children[-1].label = f"= {wrapped(category, 24)} ({_number(probability)})"
         if hidden := len(part["branches"][MAX_BRANCHES:]):
             node.children.append(Node(_more(hidden, "value")))
         return node
@@ -145,7 +159,10 @@ def network_canvas(model: Any, max_depth: int | None, small_leaf: int = _SMALL_L
         )
     check_is_fitted(model)
     if "columns" in (top := model._outline(0)):
-        return cut_to_fit(lambda depth: _draw_leaf(top, depth, FONT), max_depth, height=1400)
+        canvas = cut_to_fit(lambda depth: _draw_leaf(top, depth, FONT), max_depth, height=1400)
+        if top["edges"]:
+            canvas.caption("On each edge: mutual information, in nats")
+        return canvas
     return cut_to_fit(
         lambda depth: _draw_network(model._outline(depth), small_leaf), max_depth, 700
     )
@@ -156,7 +173,8 @@ def plot_network(model: Any, *, max_depth: int | None = None, ax: Axes | None = 
 
     An orange box splits on a column, and each branch shows its value and probability. Blue
     boxes are Chow-Liu trees, drawn in full where they are small. A tree's edges have no
-    direction, so it is drawn from its centre.
+    direction, so it is drawn from its centre. An edge's number and thickness show its strength:
+    the mutual information of its two columns under that tree, in nats.
 
     Parameters
     ----------

@@ -1,5 +1,6 @@
 """Colours, and the care that keeps a user's labels plain text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ BLUE, VERMILION, GREEN, ORANGE = (COLOURS[i] for i in (0, 1, 2, 4))
 MARKERS = "osD^vPX*<"
 INK, GREY, SILVER, FAINT = "#1A1A1A", "#6B6B6B", "#C4C4C4", "#E4E4E4"
 
+_LONGEST_LABEL = 300  # characters; more is a document, and loses its middle
+
 #: Text properties under which dollar signs and backslashes mean nothing.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -29,10 +32,19 @@ def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
     return plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def short(label: Any, most: int = 40) -> str:
-    """Return a label on one line, with the middle of a very long one left out."""
+def wrapped(label: Any, width: int = 40, indent: str = "") -> str:
+    """Return a label in lines of `width` characters, broken after a space or else a _, - or /."""
     text = " ".join(str(label).split())
-    return text if len(text) <= most else f"{text[: most - 11]}\u2026{text[-10:]}"
+    if len(text) > _LONGEST_LABEL:
+        text = f"{text[: _LONGEST_LABEL - 41]}\u2026{text[-40:]}"
+    lines = [""]
+    for word in re.findall(r"\S+ ?", text):
+        is_long = len(word.rstrip()) > width
+        for piece in re.findall(r"[^_/-]{1,40}[_/ -]?|.", word) if is_long else [word]:
+            if lines[-1] and len((lines[-1] + piece).rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return f"\n{indent}".join(line.rstrip() for line in lines)
 
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Any, Any]], **where: Any) -> Legend:
@@ -41,7 +53,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, Any]], **where: Any) -> Le
     # The names come afterwards, as Matplotlib hides those that start with an underscore.
     box = ax.legend(handles, ["-"] * len(names), fontsize="small", edgecolor="none", **where)
     for text, name in zip(box.get_texts(), names, strict=True):
-        text.set(text=short(name, 60), **PLAIN)
+        text.set(text=wrapped(name, 60), **PLAIN)
     return box
 
 

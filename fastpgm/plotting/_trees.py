@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fastpgm.core.checks import check_number
-from fastpgm.plotting._canvas import LEADING, SMALL, Canvas, measure
+from fastpgm.plotting._canvas import SMALL, THIN, Canvas, measure
 from fastpgm.plotting._style import INK
 
 MAX_DEPTH = 256
@@ -20,6 +20,7 @@ class Node:
     label: str = ""
     children: list["Node"] = field(default_factory=list)
     colour: str = INK  # of the label
+    thickness: float = THIN  # of the branch
     at: tuple[float, float] = (0, 0)  # the middle of the body's left edge, once laid out
 
     def walk(self) -> list["Node"]:
@@ -30,9 +31,13 @@ class Node:
         return nodes
 
 
+def _label_height(node: Node) -> float:
+    return measure(node.label, SMALL)[1] + (node.thickness - THIN) / 2
+
+
 def _arrange(node: Node, x: float, top: float, stem: float, gap: float) -> float:
     """Place a subtree with its top left corner at (x, top), and return its bottom."""
-    rise = max(node.body.height / 2, SMALL * LEADING if node.label else 0)
+    rise = max(node.body.height / 2, _label_height(node) if node.label else 0)
     y, bottom = top + rise, top
     if node.children:
         room = max(measure(child.label, SMALL)[0] for child in node.children)
@@ -64,8 +69,10 @@ def lay_out(root: Node, stem: float = 8, gap: float = 4, align_leaves: bool = Fa
         for child in node.children:
             end, level = child.at
             canvas.line([(x + node.body.width, y), (fork, y), (fork, level), (end, level)])
+            if child.thickness > THIN:
+                canvas.line([(fork, level), (end, level)], thickness=child.thickness)
             if child.label:
-                top = level - SMALL * LEADING
+                top = level - _label_height(child)
                 canvas.text(end - 3, top, child.label, SMALL, colour=child.colour, align="right")
     return canvas
 

@@ -12,6 +12,7 @@ from fastpgm.core.display import Drawn
 from fastpgm.core.parallel import checkpoint, parallel_map
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
+from fastpgm.core.weights import warn_if_population_scale
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.automaton import Automaton, factor_parts
 from fastpgm.rankings.encoding import SUBSET, Tally, tally
@@ -144,6 +145,7 @@ class RiffleModel(Drawn, RankingModel):
         if not len(codes):
             raise ValueError("there are no ballots to resample")
         train = TrainingSet(self._encoding, codes, check_weights(sample_weight, len(codes)))
+        warn_if_population_scale(codes, train.weight)
         ballots, learner = tally(train), self._spawn(self._encoding)
         tasks = [(ballots, rng) for rng in check_rng(random_state).spawn(n_resamples)]
         learned = parallel_map(learner._resampled_groups, tasks, self.n_jobs, "Resampling")

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 import fastpgm
 from fastpgm import Hierarchy, plotting
 from fastpgm.cutset.thin import ThinNetwork
-from fastpgm.plotting._style import GREEN
+from fastpgm.plotting._style import GREEN, GREY
 
 # As mathematics, the first would fail to draw. A legend would hide the second.
 LABELS = ["Ca$h^ or ca$h_", "_rest", "A rather long name F.F.", "50%", "7"]
@@ -110,7 +110,7 @@ def test_a_large_hierarchy_accounts_for_every_item(k):
 def test_a_large_tree_accounts_for_every_column(max_depth):
     ax = plotting.plot_network(fastpgm.ChowLiuTree().fit(chain(500, 100)), max_depth=max_depth)
     assert_legible(ax, 8)
-    texts = [text.get_text() for text in ax.texts]
+    texts = [text.get_text() for text in ax.texts if not same_color(text.get_color(), GREY)]
     assert sum(int(text.split()[1]) if text[0] == "+" else 1 for text in texts) == 100
 
 
@@ -138,7 +138,8 @@ def test_edges_that_close_a_cycle_are_drawn():
         lines, joined = ax.collections[0], {False: [], True: []}
         for points, colour in zip(lines.get_segments(), lines.get_colors(), strict=True):
             ends = [n for n, box in boxes.items() for end in points[[0, -1]] if box.contains(*end)]
-            joined[same_color(colour, GREEN)].append("".join(sorted(ends)))
+            if len(points) > 2:  # not the stroke that thickens a branch
+                joined[same_color(colour, GREEN)].append("".join(sorted(ends)))
         return sorted(joined[False]), joined[True]
 
     assert drawn(fastpgm.ChowLiuTree()) == (["ac", "bc", "cd"], [])

@@ -1,0 +1,165 @@
+"""A table model beside the data: shares by group, and the associations of pairs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
+
+from fastpgm.core.checks import brief, check_number
+from fastpgm.plotting._canvas import SMALL, measure
+from fastpgm.plotting._style import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    PLAIN,
+    SILVER,
+    VERMILION,
+    add_legend,
+    axes_for,
+    check_frame,
+    wrapped,
+)
+
+_MOST_LINES = 100
+_MOST_PANELS = 12
+_GUTTER = 0.16  # between two panels, in their widths
+_OBSERVED: dict[str, Any] = {"marker": "o", "color": INK, "ms": 4.5, "ls": "none", "zorder": 4}
+_MODELLED: dict[str, Any] = {"marker": "D", "color": BLUE, "mfc": "none", "ms": 7, "ls": "none"}
+
+
+def _lined_axes(ax: Axes | None, labels: list[str], width: float, extra: float) -> Axes:
+    """Return an Axes with a striped line for each label, and `width` inches beside them."""
+    side, pitch = np.max([measure(label, SMALL) for label in labels], axis=0) / 72
+    ax = axes_for(ax, side + width, extra + len(labels) * max(pitch + 0.04, 0.28))
+    for line in range(0, len(labels), 2):
+        ax.axhspan(line - 0.5, line + 0.5, color=FAINT, alpha=0.45, linewidth=0, zorder=0)
+    ax.set_yticks(range(len(labels)), labels, fontsize="small", **PLAIN)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.grid(axis="x", color=FAINT)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def _legend_below(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+    under = ax.transAxes + ScaledTranslation(0, -0.48, ax.figure.dpi_scale_trans)
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
+    add_legend(ax, entries, ncols=len(entries), **place)
+
+
+def plot_comparison(frame: pd.DataFrame, *, category: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the observed shares with their intervals, and the model's beside them.
+
+    Each group has a line and each category a panel, both in the frame's order.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The result of a table model's `compare`, or some of its rows.
+    category : label or list of labels, optional
+        The categories to draw; all by default.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    frame = check_frame(frame, ["n", "observed", "low", "high", "modelled"])
+    *by, column = frame.index.names
+    keys = list(frame.index) if by else [(key,) for key in frame.index]
+    known = list(dict.fromkeys(key[-1] for key in keys))
+    chosen = known if category is None else category if isinstance(category, list) else [category]
+    if not chosen or any(each not in known for each in chosen):
+        raise ValueError(f"category must be among {brief(known)}; got {category!r}")
+    drawn = np.array([key[-1] in chosen for key in keys])
+    frame, keys = frame[drawn], [key for key in keys if key[-1] in chosen]
+    if by:
+        panels, places = chosen, [(key[:-1], key[-1]) for key in keys]
+    else:  # one group needs one panel, with a line for each category
+        panels, places = [None], [(key, None) for key in keys]
+    sizes = dict(zip((line for line, _ in places), frame["n"], strict=True))
+    if len(sizes) > _MOST_LINES or len(panels) > _MOST_PANELS:
+        raise ValueError(
+            f"a picture holds {_MOST_LINES} lines in {_MOST_PANELS} panels, and this needs "
+            f"{len(sizes)} in {len(panels)}. Pass some of the frame's rows, or choose a category"
+        )
+    labels = [wrapped(" \u00b7 ".join(map(str, line)), 32) for line in sizes]
+    titles = [wrapped(each, 18 if len(panels) > 1 else 50) for each in panels]
+    title = wrapped(column, 60) if by else f"n = {frame['n'].iloc[0]:,.0f}"
+    extra = 1.3 + (measure(title)[1] + bool(by) * max(measure(t)[1] for t in titles)) / 72
+    ax = _lined_axes(ax, labels, 1.3 + max(4.2, 1.6 * len(panels)), extra)
+
+    # The panels share one Axes and one scale, each starting a stride further along.
+    top = float(np.nanmax(frame[["high", "modelled"]].to_numpy(float), initial=0.01))
+    ticks = MaxNLocator(5 if len(panels) < 3 else 2, steps=[1, 2, 2.5, 5, 10]).tick_values(0, top)
+    stride, lines = ticks[-1] * (1 + _GUTTER), {line: y for y, line in enumerate(sizes)}
+    x, y = np.array([(stride * panels.index(p), lines[line]) for line, p in places]).T
+    starts, gutter = stride * np.arange(len(panels)), ticks[-1] * _GUTTER
+    ax.hlines(y, x + frame["low"], x + frame["high"], color=INK, lw=1.1, zorder=4)
+    ax.plot(x + frame["observed"].to_numpy(), y, **_OBSERVED)
+    (modelled,) = ax.plot(x + frame["modelled"].to_numpy(), y, **_MODELLED)
+    for start in starts[1:]:
+        ax.axvspan(start - 0.75 * gutter, start - 0.25 * gutter, color="white", lw=0, zorder=1)
+    texts = [f"{100 * tick:g}" for tick in ticks] * len(panels)
+    ax.set_xticks(np.add.outer(starts, ticks).ravel(), texts, fontsize="small")
+    ax.set_xlim(-gutter / 4, starts[-1] + ticks[-1] + gutter / 4)
+    ax.spines["bottom"].set_visible(False)
+    ax.set_xlabel("share of the group, %" if by else "share, %")
+    ax.set_ylabel(" \u00b7\n".join(wrapped(name, 30) for name in by or [column]), **PLAIN)
+    ax.set_title(title, size="medium", weight="bold", **PLAIN)
+    if by:
+        above, beside = ax.secondary_xaxis("top"), ax.secondary_yaxis("right")
+        above.set_xticks(starts + ticks[-1] / 2, titles, fontsize="small", **PLAIN)
+        counts = [f"n = {n:,.0f}" for n in sizes.values()]
+        beside.set_yticks(range(len(sizes)), counts, fontsize="small", color=GREY)
+        for edge in above, beside:
+            edge.tick_params(length=0)
+            edge.spines[:].set_visible(False)
+    bar = Line2D([], [], **{**_OBSERVED, "ls": "-", "lw": 1.1})
+    _legend_below(ax, [(bar, "observed, with its interval"), (modelled, "model")])
+    return ax
+
+
+def plot_associations(frame: pd.DataFrame, *, max_pairs: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the strongest pairs of columns, in the model and in the data.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The result of a table model's `associations`, or some of its rows.
+    max_pairs : int, default 20
+        How many of its first rows to draw, up to 100.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    frame = check_frame(frame, ["column", "other", "modelled"])
+    check_number("max_pairs", max_pairs, 1, _MOST_LINES, whole=True)
+    shown, y = frame.head(max_pairs), np.arange(min(max_pairs, len(frame)))
+    labels = []
+    for pair in zip(shown["column"], shown["other"], strict=True):
+        one, other = (wrapped(name, 48) for name in pair)
+        labels.append(f"{one}{' ' if len(one + other) < 46 else chr(10)}& {other}")
+    ax = _lined_axes(ax, labels, 4.8, 1.4)
+    entries = [(ax.plot(shown["modelled"].to_numpy(), y, **_MODELLED)[0], "model")]
+    if "observed" in shown:
+        entries.insert(0, (ax.plot(shown["observed"].to_numpy(), y, **_OBSERVED)[0], "observed"))
+        missed = check_frame(shown, ["missed"])["missed"].to_numpy(bool)
+        colours, widths = np.where(missed, VERMILION, SILVER).tolist(), np.where(missed, 2.6, 1.2)
+        ax.hlines(y, shown["modelled"], shown["observed"], colors=colours, lw=widths, zorder=2)
+        if missed.any():
+            entries.append((Line2D([], [], color=VERMILION, lw=2.6), "missed by the model"))
+    ax.set_xlim(left=-0.025 * ax.get_xlim()[1])
+    ax.set_xlabel("mutual information, nats")
+    if len(shown) < len(frame):
+        ax.set_title(f"{len(shown)} of {len(frame):,} pairs", size="medium")
+    _legend_below(ax, entries)
+    return ax
