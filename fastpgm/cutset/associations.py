@@ -83,7 +83,9 @@ def rank_associations(model: Any, X: Any, sample_weight: Any) -> pd.DataFrame:
         )
     joint = pair_probabilities(model)
     parts = np.split(joint.diagonal(), fine.starts[1:-1])
-    merged = [merged_starts(fine, j, shares, _N_BINS) for j, shares in enumerate(parts)]
+    merged = [
+        merged_starts(p, _N_BINS if j in fine.scales else len(p)) for j, p in enumerate(parts)
+    ]
     firsts = np.concatenate([start + own for start, own in zip(fine.starts, merged, strict=False)])
     columns = Columns(None, [own.tolist() for own in merged], ["int64"] * len(merged))
     joint = np.add.reduceat(np.add.reduceat(joint, firsts, 0), firsts, 1)

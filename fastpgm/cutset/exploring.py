@@ -21,7 +21,7 @@ class ExploringQueries(Model):
         by: Hashable | list[Hashable] | None = None,
         given: Any = None,
         *,
-        bins: Any = 5,
+        bins: Any = None,
         confidence: float = 0.95,
         sample_weight: Any = None,
     ) -> pd.DataFrame:
@@ -36,9 +36,10 @@ class ExploringQueries(Model):
             Each of their combinations is a group, with a distribution of its own.
         given : dict, optional
             Conditions by column, as in `marginals`. They select the rows too.
-        bins : int or list or dict, default=5
+        bins : int or list or dict, optional
             How to cut a numeric column: into at most this many bins of about equal probability,
-            or at these edges. A dict says so for each column that it names.
+            or at these edges. By default it gets five. A dict says so for each column that it
+            names, which may be any whose categories are numbers or dates.
         confidence : float, default=0.95
             Of the intervals, which are Wilson's.
         sample_weight : array of shape (n_rows,), optional
@@ -93,4 +94,5 @@ class ExploringQueries(Model):
         """The number of free parameters. An ensemble has its members', and their weights."""
         check_is_fitted(self)
         singles: list[Any] = [model for _, model in self._single_models()]
-        return sum(model._n_parameters for model in singles) + len(singles) - 1
+        within_bins = sum(len(s.mass) - len(s.labels) for s in self._encoding.scales.values())
+        return sum(model._n_parameters for model in singles) + len(singles) - 1 + within_bins

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastpgm.cutset.structure import forest_tables
 
 
@@ -17,6 +19,10 @@ def tree_to_pgmpy(tree: Any) -> Any:
     network.add_nodes_from(labels)
     for u, v, table in forest_tables(tree._circuit, 0, len(labels)):
         parents = [u] if u >= 0 else []
+        if grouping := tree._grouping:  # each value takes its share of its group
+            groups = np.split(grouping.group, columns.starts[1:-1])
+            shares = np.exp(grouping.log_share[columns.starts[v] : columns.starts[v + 1]])
+            table = table[groups[u] if parents else [0]][:, groups[v]] * shares
         network.add_edges_from([(labels[j], labels[v]) for j in parents])
         factor = TabularCPD(
             labels[v],

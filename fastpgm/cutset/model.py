@@ -91,7 +91,8 @@ class CircuitModel(TableModel):
 
     @property
     def _n_parameters(self) -> int:
-        return n_free_parameters(self._circuit)
+        n_shares = self._columns.starts[-1] - self._circuit.n_values.sum()  # within groups
+        return n_free_parameters(self._circuit) + int(n_shares)
 
     def _infer(
         self, evidence: Evidence, log_weight: float, log_joint: np.ndarray, n_jobs: int | None

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mutual_info_score
 
@@ -136,6 +137,75 @@ def test_a_tree_misses_one_side_of_a_triangle():
     np.testing.assert_allclose(pairs["observed"], np.log(2), atol=0.01)
 
 
+def people(n=1500):
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 80, n)
+    pay = np.where(rng.random(n) < 0.2, 0, rng.lognormal(age / 30))
+    born = pd.Timestamp("2020-01-01") - pd.to_timedelta(age * 365 + rng.integers(365, size=n), "D")
+    return pd.DataFrame({"age": age, "pay": pay, "born": born, "ill": rng.random(n) < age / 100})
+
+
+@pytest.mark.parametrize("name", ["tree", "latent"])
+@pytest.mark.parametrize(
+    ("by", "bins", "given"),
+    [
+        ("age", None, {}),
+        ("age", 3, {"age": slice(31, 58), "pay": slice(1.234, None)}),
+        ("age", [20, 33, 47.5, 70], {"age": slice(31, None)}),
+        ("pay", {"pay": [0, 1.111, 5.555]}, {"age": [30, 31, 50]}),
+        ("born", ["1950-01-01", "1975-06-01", "1990-01-01"], {}),
+    ],
+)
+def test_numbers_are_compared_in_bins(name, by, bins, given):
+    X = people()
+    model = clone(MODELS[name]).set_params(numeric="auto").fit(X)
+    frame = model.compare(X, "ill", by, given, bins=bins).xs(True, level="ill")
+    assert 2 <= len(frame) <= 5
+    for label, own in given.items():
+        is_range = isinstance(own, slice)
+        X = X[X[label].between(own.start, own.stop or np.inf) if is_range else X[label].isin(own)]
+    for band, found in frame.iterrows():
+        seen = X[[value in band for value in X[by]]]
+        assert (found["n"], found["observed"]) == (len(seen), pytest.approx(seen["ill"].mean()))
+        if bins is None or bins == 3:  # an outer bin also holds what lies beyond its label
+            assert found["n"] > len(X) / 10
+            if band in frame.index[[0, -1]]:
+                continue
+        step = pd.Timedelta(1, "s") if by == "born" else 1e-9
+        low = max(band.left, given[by].start) if by in given else band.left
+        span = slice(low, band.right - step * int(band.open_right))
+        wanted = model.probability({"ill": True}, {**given, by: span})
+        assert found["modelled"] == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize("numeric", [None, "auto"])
+def test_a_column_of_numbers_is_itself_compared(numeric):
+    X = people()[["age", "ill"]]
+    model = ChowLiuTree(numeric=numeric).fit(X)
+    frame = model.compare(X, "age", given={"ill": True}, bins=[-np.inf, 40, np.inf])
+    young = model.probability({"age": slice(None, 39)}, {"ill": True})
+    np.testing.assert_allclose(frame["modelled"], [young, 1 - young])
+    assert frame["observed"].iloc[0] == (X["age"][X["ill"]] < 40).mean()
+    np.testing.assert_allclose(model.compare(X, "age", bins=4)["observed"], 0.25, atol=0.04)
+    for bins in [40, 30], [40], ["a", "b"], 0, {"ill": 2}:
+        with pytest.raises(ValueError, match="bins"):
+            model.compare(X, "age", bins=bins)
+
+
+def test_numbers_have_associations_and_parameters():
+    X = people()
+    tree = ChowLiuTree(numeric="auto").fit(X)
+    pairs = tree.associations(X)
+    assert pairs.loc[0, ["column", "other"]].tolist() == ["age", "born"]
+    assert not pairs["missed"][:3].any()
+    np.testing.assert_allclose(
+        sorted(tree._outline(0)["strengths"]())[::-1], tree.edges_["strength"]
+    )
+    assert tree.compare(X, "pay").index[0] == pd.Interval(0, 0, "both")
+    alone = ChowLiuTree(numeric="auto").fit(X[["pay"]])
+    assert alone.n_parameters_ == len(alone._encoding.scales[0].mass) - 1
+
+
 def test_bad_input():
     X = shops()
     model = ChowLiuTree().fit(X)
@@ -181,17 +251,18 @@ def test_drawn_strengths_are_those_within_each_leaf(model):
     assert n_edges
 
 
-@pytest.mark.parametrize("kind", ["tree", "forest", "array"])
+@pytest.mark.parametrize("kind", ["tree", "forest", "array", "numbers"])
 def test_pgmpy_gives_the_same_answers(kind):
     inference = pytest.importorskip("pgmpy.inference", reason="needs pgmpy")
-    X = shops()
+    X = people() if kind == "numbers" else shops()
     X = X.astype(str).to_numpy() if kind == "array" else X
-    tree = ChowLiuTree(penalty=kind != "tree").fit(X)
+    tree = ChowLiuTree(penalty=kind != "tree", numeric="auto").fit(X)
     network, (first, *rest) = tree.to_pgmpy(), tree.categories_
     assert network.check_model()
     assert set(network.edges) == set(zip(tree.edges_["source"], tree.edges_["target"], strict=True))
-    assert len(network.edges) == (3 if kind == "tree" else 2)
-    for value in tree.categories_[first]:
+    assert len(network.edges) == (3 if kind in ("tree", "numbers") else 2)
+    assert kind != "numbers" or tree._grouping
+    for value in tree.categories_[first][:3]:
         answer = inference.VariableElimination(network).query(rest, {first: value})
         assert answer.state_names == {label: tree.categories_[label] for label in rest}
         ours = tree.joint(answer.variables, {first: value})

@@ -77,6 +77,14 @@ def test_a_comparison_shows_the_frame_in_its_order(fitted):
         plotting.plot_comparison(frame, category=9)
 
 
+def test_bins_are_named_in_words():
+    X = pd.DataFrame({"x": np.linspace(0, 3, 90), "y": [0, 1] * 45})
+    frame = fastpgm.ChowLiuTree().fit(X).compare(X, "y", "x", bins=[0, 0.1 + 0.2, 3])
+    labels = plotting.plot_comparison(frame).get_yticklabels()
+    assert [label.get_text() for label in labels] == ["0 to under 0.3", "0.3 to 3"]
+    plt.close("all")
+
+
 def test_missed_pairs_are_marked(fitted):
     pairs = fitted[0].associations(fitted[1])
     assert "missed" not in words(plotting.plot_associations(pairs.assign(missed=False)))
