@@ -44,10 +44,11 @@ def main() -> None:
     import numba
     import numpy as np
 
-    from benchmarks import jobs, rankings, release, scale, tables
+    from benchmarks import inference, jobs, long_queries, peers, rankings, release, scale, tables
 
-    comparisons, floors = tables.COMPARISONS | rankings.COMPARISONS, tables.FLOORS | rankings.FLOORS
-    known = [*comparisons, *jobs.JOBS, "floors", "scale", "waiting"]
+    comparisons = tables.COMPARISONS | peers.COMPARISONS | rankings.COMPARISONS
+    floors = tables.FLOORS | rankings.FLOORS
+    known = [*comparisons, *jobs.JOBS, "floors", "categories", "long-queries", "scale", "waiting"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     asked = parser.parse_args().names
@@ -79,11 +80,19 @@ def main() -> None:
         ]
         parts["release"] = markdown(header, rows)
     if "floors" in names:
+        found = [measure() for measure in floors.values()]
+        found += [floor for measure in inference.FLOORS for floor in measure()]
         rows = [
             [f.kernel, f.unit, f"{f.ours:.2f} ns", f"{f.floor:.2f} ns", f"{f.ours / f.floor:.1f}"]
-            for f in (measure() for measure in floors.values())
+            for f in found
         ]
         parts["floors"] = markdown(["kernel", "per", "ours", "floor", "ours / floor"], rows)
+    if "categories" in names:
+        header = ["model", "numbers in the model", "time", "against 250 categories"]
+        parts["categories"] = markdown(header, inference.categories())
+    if "long-queries" in names:
+        header = ["query", "time", "cores busy", "memory added", "Ctrl-C"]
+        parts["long-queries"] = markdown(header, long_queries.measure())
     if "scale" in names:
         header = ["fit", "rows", "time", "peak memory", "against a tenth of the rows"]
         parts["scale"] = markdown(header, scale.scale())

@@ -14,6 +14,7 @@ from scipy.special import logsumexp, softmax
 from fastpgm.core.parallel import checkpoint, in_blocks, n_threads
 from fastpgm.core.progress import progress
 from fastpgm.kernels.simd import LANES
+from fastpgm.kernels.tables.conditionals import normalise
 from fastpgm.kernels.tables.inference import LOG_ZERO, Evidence
 
 _N_PARTS = 8  # of the models; fixed, so that the order of the sums does not depend on the threads
@@ -33,13 +34,6 @@ class Answer(NamedTuple):
     def log_prob(self) -> np.ndarray:
         """Each row's log-probability."""
         return self.by_model[0] if len(self.by_model) == 1 else logsumexp(self.by_model, axis=0)
-
-
-def log_conditionals(log_joint: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Normalise each column's values."""
-    firsts, n_values = starts[:-1], np.diff(starts)
-    logs = log_joint - np.maximum.reduceat(log_joint, firsts, axis=1).repeat(n_values, axis=1)
-    return logs - np.log(np.add.reduceat(np.exp(logs), firsts, axis=1)).repeat(n_values, axis=1)
 
 
 class Engine:
@@ -95,8 +89,10 @@ class Engine:
         with np.errstate(divide="ignore"):
             allowed = np.log(evidence.likelihood)
         for rows in self.batches(len(evidence.codes), evidence.starts[-1]):
-            log_joint = self.infer(evidence.of(rows)).log_joint
-            yield rows, log_conditionals(log_joint + allowed, evidence.starts)
+            own = evidence.of(rows)
+            logs = self.infer(own).log_joint + allowed
+            normalise(logs, own.starts, own.wanted)
+            yield rows, logs
 
     def marginals(self, evidence: Evidence) -> np.ndarray:
         """Return each value's probability given all of each row, whose own cells are certain."""
@@ -160,12 +156,17 @@ class Engine:
                 continue
             by_model, log_joint = self.infer(own.wanting(own.codes < 0))
             likeliest = np.argsort(-by_model, axis=0, kind="stable")[:_N_PROPOSALS]
-            proposals = np.array(
-                [best_values(own, log_joint)] + [self._complete(own, m, None) for m in likeliest]
-            )
-            distinct, where = np.unique(np.concatenate(proposals), axis=0, return_inverse=True)
-            scores = self.infer(own._replace(codes=distinct)).log_prob[where]
-            best = scores.reshape(len(proposals), -1).argmax(axis=0)
+            # All at once, so that each latent mixture decodes its points only once.
+            copies = own.of(np.tile(np.arange(len(own.codes)), len(likeliest)))
+            modes = self._complete(copies, likeliest.ravel(), None)
+            proposals = np.array([best_values(own, log_joint), *np.split(modes, len(likeliest))])
+            scores = np.zeros(proposals.shape[:2])
+            if (disputed := (proposals != proposals[0]).any(axis=(0, 2))).any():
+                rivals = np.concatenate(proposals[:, disputed])
+                distinct, where = np.unique(rivals, axis=0, return_inverse=True)
+                found = self.infer(own._replace(codes=distinct)).log_prob[where]
+                scores[:, disputed] = found.reshape(len(proposals), -1)
+            best = scores.argmax(axis=0)
             filled[rows] = proposals[best, np.arange(len(best))]
         return filled
 

@@ -49,7 +49,7 @@ class Scratch(NamedTuple):
 
     features: np.ndarray  # [input or unit, component]
     tile: np.ndarray  # [line, component]
-    odds: np.ndarray  # [2, line, component]: the exponential of the tile, and of minus it
+    odds: np.ndarray  # [2, line, component]: exp of the tile and of minus it, where needed
     shares: np.ndarray  # [component]
 
 
@@ -105,12 +105,15 @@ def decode(net: Decoder, points: np.ndarray, work: Scratch) -> None:
 
 @helper
 def _normalise(net: Decoder, work: Scratch) -> None:
-    """Fill the tile's other lines."""
+    """Fill the tile's other lines, and `odds` if it has room."""
     tile, n_logits, n_columns = work.tile, net.first[-1], len(net.first) - 1
-    ends = n_logits + 2 * n_columns
+    ends, keeps_odds = n_logits + 2 * n_columns, work.odds.size > 0
     for k in range(0, TILE, LANES):
         for end in range(ends, ends + 3):
             store(tile, (end, k), 0.0)
+        if keeps_odds:
+            store(work.odds, (0, ends + 2, k), 1.0)
+            store(work.odds, (1, ends + 2, k), 1.0)
     for j in range(n_columns):
         restricted = net.likelihood[n_logits + j] != 1
         for v in range(net.first[j], net.first[j + 1]):
@@ -120,6 +123,12 @@ def _normalise(net: Decoder, work: Scratch) -> None:
             for v in range(net.first[j], net.first[j + 1]):
                 odds = exp(load(tile, (v, k)))
                 total, allowed = total + odds, multiply_add(net.likelihood[v], odds, allowed)
+                if keeps_odds:
+                    store(work.odds, (0, v, k), odds)
+                    store(work.odds, (1, v, k), reciprocal(odds))
+            if keeps_odds:
+                positive = maximum(allowed, like(tile, 1e-260))  # a set may allow nothing
+                store(work.odds, (1, n_logits + j, k), reciprocal(positive))
             norm = log(total)
             missing = log(allowed) if restricted else norm
             store(tile, (n_logits + j, k), missing)
@@ -172,25 +181,47 @@ def _raise_top(out: Posterior, r: int, top: float) -> None:
 
 
 @helper
-def _dot(shares: np.ndarray, matrix: np.ndarray, line: Any) -> float:
-    total = load(shares, 0) * load(matrix, (line, 0))
-    for k in range(LANES, TILE, LANES):
-        total = multiply_add(load(shares, k), load(matrix, (line, k)), total)
-    return lane_sum(total)
+def _line(matrix: np.ndarray, v: Any) -> Any:
+    """Return a line as a tuple of vectors, which stays in registers."""
+    a, b = load(matrix, (v, 0)), load(matrix, (v, 8))
+    c, d = load(matrix, (v, 16)), load(matrix, (v, 24))
+    e, f = load(matrix, (v, 32)), load(matrix, (v, 40))
+    return a, b, c, d, e, f, load(matrix, (v, 48)), load(matrix, (v, 56))
 
 
 @helper
-def _add_derivatives(net: Decoder, row: np.ndarray, work: Scratch, out: Posterior, r: int) -> None:
+def _times(x: Any, y: Any) -> Any:
+    a, b, c, d = x[0] * y[0], x[1] * y[1], x[2] * y[2], x[3] * y[3]
+    return a, b, c, d, x[4] * y[4], x[5] * y[5], x[6] * y[6], x[7] * y[7]
+
+
+@helper
+def _dot(x: Any, y: Any) -> float:
+    a, b = multiply_add(x[0], y[0], x[1] * y[1]), multiply_add(x[2], y[2], x[3] * y[3])
+    c, d = multiply_add(x[4], y[4], x[5] * y[5]), multiply_add(x[6], y[6], x[7] * y[7])
+    return lane_sum((a + b) + (c + d))
+
+
+@helper
+def _add_derivatives(
+    net: Decoder, row: np.ndarray, shares: Any, mass: float, work: Scratch, out: Posterior, r: int
+) -> None:
     """Divide each wanted cell's term out of the components' shares, and put each value's in."""
-    shares, rest, odds = work.shares[:TILE], work.shares[TILE:], work.odds[0]
+    odds, inverse, n_logits = work.odds[0], work.odds[1], net.first[-1]
+    wanted, derivative = out.wanted[r], out.derivative[r]
     for j in range(len(row)):
-        if out.wanted[r, j]:
-            own = net.first[-1] + j if row[j] < 0 else net.line[net.starts[j] + row[j]]
-            for k in range(0, TILE, LANES):
-                store(rest, k, load(shares, k) * load(work.odds, (1, own, k)))
-            for value in range(net.starts[j], net.starts[j + 1]):
-                at = np.uint64(value)
-                out.derivative[r, at] += _dot(rest, odds, net.line[at])
+        if not wanted[j]:
+            continue
+        start, stop, own = net.starts[j], net.starts[j + 1], n_logits + j
+        shown = stop
+        if row[j] >= 0:  # with the value that it shows, the row is as it was
+            shown, stop = start + row[j], stop - 1
+            own = np.int64(net.line[np.uint64(shown)])
+            derivative[np.uint64(shown)] += mass
+        rest = _times(shares, _line(inverse, own))
+        for other in range(start, stop):
+            value = np.uint64(other + (other >= shown))
+            derivative[value] += _dot(rest, _line(odds, net.line[value]))
 
 
 @lean_kernel
@@ -212,11 +243,6 @@ def weigh(
     for start in range(begin, end, TILE):
         decode(net, points[start:], work)
         _normalise(net, work)
-        for v in range(len(tile) if out.wanted.size else 0):
-            for k in range(0, TILE, LANES):
-                odds = exp(load(tile, (v, k))) if v < len(net.likelihood) else like(tile, 1.0)
-                store(work.odds, (0, v, k), odds)
-                store(work.odds, (1, v, k), reciprocal(odds))
         for r in range(len(codes)):
             a = b = c = d = e = f = g = h = like(tile, 0.0)
             for at in range(stops[r], stops[r + 1]):
@@ -235,8 +261,10 @@ def weigh(
             top = out.top[r]
             a, b, c, d = exp(a - top), exp(b - top), exp(c - top), exp(d - top)
             e, f, g, h = exp(e - top), exp(f - top), exp(g - top), exp(h - top)
-            for n, vector in enumerate((a, b, c, d, e, f, g, h)):
-                store(shares, LANES * n, vector)
+            vectors = a, b, c, d, e, f, g, h
+            if is_best or out.drawn.size:
+                for n, vector in enumerate(vectors):
+                    store(shares, LANES * n, vector)
             mass = lane_sum(((a + b) + (c + d)) + ((e + f) + (g + h)))
             out.mass[r] += mass
             for k in range(TILE if is_best else 0):
@@ -251,9 +279,9 @@ def weigh(
                     out.drawn[r, draw] = start + k
                     out.threshold[r, draw] = out.mass[r] / _uniform(random)
             for i in range(out.coordinates.shape[1]):
-                out.coordinates[r, i] += _dot(shares, work.features, i)
+                out.coordinates[r, i] += _dot(vectors, _line(work.features, i))
             if out.wanted.size:
-                _add_derivatives(net, codes[r], work, out, r)
+                _add_derivatives(net, codes[r], vectors, mass, work, out, r)
 
 
 @lean_kernel

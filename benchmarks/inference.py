@@ -1,0 +1,111 @@
+"""The query kernels beside their floors, and queries on columns of many categories."""
+
+import warnings
+
+import numpy as np
+from numba import njit
+
+import fastpgm as fp
+from benchmarks.common import Floor, clustered_table, timed, with_gaps
+from fastpgm.cutset import circuit, decoder
+from fastpgm.kernels.simd import LANES, aligned, exp, load, multiply_add, store
+from fastpgm.kernels.tables import latent
+from fastpgm.kernels.tables.inference import LOG_ZERO, Evidence
+
+_SIZE, _REPEATS = 1024, 2000
+
+
+@njit(_nrt=False)
+def _bare_multiply_adds(numbers: np.ndarray, out: np.ndarray) -> None:
+    a, b, c, d = load(numbers, 0), load(numbers, 8), load(numbers, 16), load(numbers, 24)
+    e, f, g, h = load(numbers, 32), load(numbers, 40), load(numbers, 48), load(numbers, 56)
+    x, y = load(numbers, 64), load(numbers, 72)
+    for _ in range(_REPEATS * _SIZE // (8 * LANES)):
+        a, b = multiply_add(x, y, a), multiply_add(x, y, b)
+        c, d = multiply_add(x, y, c), multiply_add(x, y, d)
+        e, f = multiply_add(x, y, e), multiply_add(x, y, f)
+        g, h = multiply_add(x, y, g), multiply_add(x, y, h)
+    store(out, 0, a + b + c + d + e + f + g + h)
+
+
+@njit(_nrt=False)
+def _bare_exponentials(numbers: np.ndarray, out: np.ndarray) -> None:
+    for _ in range(_REPEATS):
+        for i in range(0, _SIZE, LANES):
+            store(out, i, exp(load(numbers, i)))
+
+
+@njit(_nrt=False)
+def _decode(net: latent.Decoder, points: np.ndarray, work: latent.Scratch) -> None:
+    for start in range(0, len(points), latent.TILE):
+        latent.decode(net, points[start:], work)
+
+
+def _nanoseconds(bare_loop: object) -> float:
+    numbers, out = aligned(_SIZE), aligned(_SIZE)
+    numbers[:] = np.linspace(0.1, 1, _SIZE)
+    return timed(lambda: bare_loop(numbers, out), 20)[0] / _SIZE / _REPEATS * 1e9
+
+
+def _baudio() -> tuple[np.ndarray, Evidence]:
+    """Return the training rows, and test rows with 30% of their cells missing."""
+    train, _, test = fp.datasets.load_debd("baudio")
+    codes = np.nan_to_num(with_gaps(test[:2048], 0.3), nan=-1)
+    unknown = fp.ChowLiuTree(1).fit(train)._columns.encode_given(None)
+    return train, unknown._replace(codes=codes.astype(unknown.codes.dtype))
+
+
+def elimination_floors() -> list[Floor]:
+    """Query a tree, against a multiply-add for each entry of its tables in each pass."""
+    train, evidence = _baudio()
+    net, floor = fp.ChowLiuTree(1).fit(train)._circuit, _nanoseconds(_bare_multiply_adds)
+    sums, floors = np.full((len(evidence.codes), evidence.starts[-1]), LOG_ZERO), []
+    passes = {"up": evidence, "up and down": evidence.wanting(evidence.codes < 0)}
+    for n_passes, (name, own) in enumerate(passes.items(), 1):
+        seconds = timed(lambda own=own: circuit.infer(net, own, 0.0, sums), 20)[0]
+        ours = seconds / len(sums) / len(net.log_table) * 1e9
+        floors.append(Floor(f"elimination, {name}", "row and entry", ours, n_passes * floor))
+    return floors
+
+
+def latent_floors() -> list[Floor]:
+    """Weighing needs an addition for each of a row's lines, and then an exponential."""
+    train, evidence = _baudio()
+    model = fp.LatentMixture(n_components=4096, alpha=1.0, max_iter=200).fit(train)
+    net, points, codes = model._decoder(), model._points, evidence.codes
+    work, multiply = decoder.make_scratch(net), _nanoseconds(_bare_multiply_adds)
+    decoding = timed(lambda: _decode(net, points, work), 20)[0] / len(points) * 1e9
+    weighing = timed(lambda: decoder.weigh(net, points, codes, 1))[0] / len(points) * 1e9
+    stops = np.zeros(len(codes) + 1, np.int64)
+    latent.list_lines(net, codes, stops, np.empty(3 * codes.size, np.uint32))
+    floor = stops[-1] / len(codes) * multiply + _nanoseconds(_bare_exponentials)
+    return [
+        Floor("latent decoding", "point", decoding, (net.hidden.size + net.output.size) * multiply),
+        Floor("latent weighing", "row and point", weighing / len(codes), floor),
+    ]
+
+
+def categories() -> list[list[str]]:
+    """Ask for every column of 20 rows with gaps, with five columns of 250 and 1,000 categories."""
+    models = {
+        "`ChowLiuTree`": fp.ChowLiuTree(1),
+        "`CutsetNetwork`": fp.CutsetNetwork("random", alpha=1),
+        "`LatentMixture`": fp.LatentMixture(n_components=1024, alpha=1.0, max_iter=5),
+    }
+    table = []
+    for name, model in models.items():
+        runs = []
+        for n_values in 250, 1000:
+            X = clustered_table(5 * n_values, 5, n_values)
+            with warnings.catch_warnings(action="ignore", category=fp.DataWarning):
+                model.fit(X)
+            rows = with_gaps(X[:20], 0.3)
+            seconds = timed(lambda model=model, rows=rows: model.predict_proba(rows), 3)[0]
+            runs.append((seconds, sum(array.size for array in model._arrays().values())))
+        (short, small), (long, large) = runs
+        growth = f"{long / short:.1f}x time, {large / small:.1f}x numbers"
+        table.append([name, f"{large:,}", f"{1000 * long:.3g} ms", growth])
+    return table
+
+
+FLOORS = elimination_floors, latent_floors
