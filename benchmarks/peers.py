@@ -140,5 +140,5 @@ COMPARISONS = {
     "query-pyagrum": partial(conditionals, "pyAgrum", in_pyagrum, 300),
     "query-pyagrum-30": partial(conditionals, "pyAgrum", in_pyagrum, 100, 30),
     "query-deeprob": partial(conditionals, "deeprob-kit", in_deeprob, None),
-    "query-spflow": partial(conditionals, "SPFlow", in_spflow, 32),
+    "query-spflow": partial(conditionals, "SPFlow", in_spflow, 8),
 }
