@@ -89,7 +89,7 @@ def categories() -> list[list[str]]:
     """Ask for every column of 20 rows with gaps, with five columns of 250 and 1,000 categories."""
     models = {
         "`ChowLiuTree`": fp.ChowLiuTree(1),
-        "`CutsetNetwork`": fp.CutsetNetwork("random", alpha=1),
+        "`CutsetNetwork`, one leaf": fp.CutsetNetwork(alpha=1, min_samples_split=10**4),
         "`LatentMixture`": fp.LatentMixture(n_components=1024, alpha=1.0, max_iter=5),
     }
     table = []
