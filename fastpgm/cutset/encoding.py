@@ -131,7 +131,7 @@ class Columns(Encoding):
         """Return a table's numeric columns as floats, by position."""
         table = as_table(X).aligned(self.names, len(self.labels)) if self.scales else X
         return {
-            j: read_numbers(table, j, self.labels[j], scale.example, False)
+            j: read_numbers(table, j, self.labels[j], scale.example)
             for j, scale in self.scales.items()
         }
 
@@ -144,8 +144,11 @@ class Columns(Encoding):
         codes = np.empty((len(self.labels), table.n_rows), self.code_type)
         for j, numbers in enumerate(self.numbers):
             if scale := self.scales.get(j):
-                floats = read_numbers(table, j, self.labels[j], scale.example, j in ignored)
-                codes[j] = scale.bins(floats)
+                codes[j] = (
+                    -1
+                    if j in ignored
+                    else scale.bins(read_numbers(table, j, self.labels[j], scale.example))
+                )
                 continue
             positions, values, _ = column = table.column(j)
             known = np.array([numbers.get(value, -1) for value in values] + [-1], self.code_type)

@@ -16,15 +16,15 @@ from fastpgm.cutset.tables import Table
 _LARGEST = 1e150  # so that squares and differences are finite
 
 
-def read_numbers(table: Table, j: int, label: Hashable, example: Any, lenient: bool) -> np.ndarray:
-    """Return a column as floats. A cell of another kind than `example` is missing if `lenient`."""
+def read_numbers(table: Table, j: int, label: Hashable, example: Any) -> np.ndarray:
+    """Return a column as floats. Its cells must be of the same kind as `example`."""
     cells, kind = table.cells(j), units.kind_of([example])
     if kind == "number" and cells.dtype.kind in "iuf":
         numbers = cells.to_numpy(np.float64, na_value=np.nan)
     else:
         positions, values, _ = table.column(j)
         fits = np.array([units.kind_of([value]) == kind for value in values] + [True])
-        if not lenient and not fits[positions].all():
+        if not fits[positions].all():
             row = int(fits[positions].argmin())
             raise ValueError(
                 f"column {label!r} is modelled as {kind}s, but row {row} holds "
@@ -36,18 +36,16 @@ def read_numbers(table: Table, j: int, label: Hashable, example: Any, lenient: b
         )
         numbers = floats[positions]
     if len(wild := np.flatnonzero(np.abs(numbers) > _LARGEST)):
-        if not lenient:
-            raise ValueError(
-                f"column {label!r} holds {numbers[wild[0]]:g} in row {wild[0]}; the limit is "
-                f"{_LARGEST:g}. Use NaN for a missing cell"
-            )
-        numbers = np.where(np.abs(numbers) > _LARGEST, np.nan, numbers)
+        raise ValueError(
+            f"column {label!r} holds {numbers[wild[0]]:g} in row {wild[0]}; the limit is "
+            f"{_LARGEST:g}. Use NaN for a missing cell"
+        )
     return numbers
 
 
 def scale_of(table: Table, j: int, example: Any, weight: np.ndarray, most_bins: int) -> Scale:
     """Learn the scale of a training table's column."""
-    numbers = read_numbers(table, j, table.labels[j], example, False)
+    numbers = read_numbers(table, j, table.labels[j], example)
     shown = ~np.isnan(numbers)
     weight = weight[shown] if weight[shown].any() else np.ones(np.count_nonzero(shown))
     return learn_scale(

@@ -41,7 +41,8 @@ def error(columns: "Columns", j: int, value: Any, place: str = "") -> str:
     if isinstance(value, tuple) or near_matches(value, columns.categories[j]):
         return message
     if kind_of([value, *columns.categories[j]]):
-        message += f" To model the column as numbers, fit with numeric={[columns.labels[j]]!r}."
+        numeric = [columns.labels[i] for i in sorted([j, *columns.scales])]
+        message += f" To model the column as numbers, fit with numeric={numeric!r}."
     return message + (
         ' To sum such cells out, set handle_unknown="missing" on the model (on the member, in a '
         "Bagging, Mixture or Stacking). To give them a probability, declare them in a pandas "
