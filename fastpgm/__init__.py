@@ -1,4 +1,4 @@
-"""Fast tractable probabilistic models of rankings and discrete tables."""
+"""Fast tractable probabilistic models of rankings and tables."""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING

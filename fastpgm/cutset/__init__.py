@@ -1,1 +1,1 @@
-"""Models of discrete tables. The public names are those that `fastpgm` exports."""
+"""Models of tables. The public names are those that `fastpgm` exports."""

@@ -21,7 +21,7 @@ MIN_ALPHA = 1e-12  # so that no probability underflows to zero
 
 
 class ChowLiuTree(Drawn, CircuitModel):
-    """The best tree-shaped Bayesian network over a discrete table (Chow and Liu, 1968).
+    """The best tree-shaped Bayesian network over a table (Chow and Liu, 1968).
 
     By default an edge must earn its parameters, so the result may be a forest.
 

@@ -132,9 +132,7 @@ def test_a_category_seen_only_in_validation_rows_is_known():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (np.linspace(0, 1, 400), "'odd' looks continuous.*qcut"),
         ([f"1,{i % 150}" for i in range(400)], "'odd' looks continuous"),
-        (np.arange(400), "'odd' looks like an identifier.*Drop it"),
         ([f"id{i}" for i in range(400)], "'odd' looks like an identifier"),
         ([np.inf, 1] * 200, "'odd' holds inf"),
         ([None] * 400, "'odd' is missing in every row"),
@@ -154,7 +152,7 @@ def test_half_stars_are_discrete():
     [
         (sparse.csr_array((2, 10_001)), "10,001 columns; the limit is 10,000"),
         (sparse.coo_array((10**9, 100)), "cells; the limit is"),
-        (np.arange(9000)[:, None] % 1500, "1,500 categories; the limit is 1,000"),
+        ((np.arange(9000)[:, None] % 1500).astype(str), "1,500 categories; the limit is 1,000"),
         (np.tile(np.arange(3000)[:, None] % 900, 12), "10,800 categories in all"),
         (pd.DataFrame([[0, 1]], columns=["a", "a"]), "'a' is repeated"),
         (np.zeros((0, 3)), "0 sample"),
@@ -219,7 +217,7 @@ def test_a_category_from_validation_rows_keeps_its_value(wrap, dtype, new):
 
 def test_validation_rows_are_checked_too():
     with pytest.raises(ValueError, match="looks continuous"):
-        ChowLiuTree().fit([[0], [1]], X_val=np.linspace(0, 1, 99)[:, None])
+        ChowLiuTree(numeric=[]).fit([[0], [1]], X_val=np.linspace(0, 1, 99)[:, None])
     with pytest.raises(ValueError, match="as text but not in type"):
         ChowLiuTree().fit([[0], [1]], X_val=[["1"]])
     with pytest.raises(ValueError, match="as text but not in type"):
@@ -263,7 +261,7 @@ def test_grid_search_reaches_the_members_of_a_stack(survey):
 
 
 def expected_failures(model):
-    continuous = "it fits continuous columns, which are refused"
+    continuous = "the bins of a numeric column depend on which rows are repeated"
     classifier = "it takes any model with predict_proba for a classifier"
     return {
         "check_sample_weight_equivalence_on_dense_data": continuous,
