@@ -226,7 +226,7 @@ class Rankings:
 
         Parameters
         ----------
-        ranks : data frame of any library, or array of shape (n_ballots, n_items)
+        ranks : data frame of any library, array of shape (n_ballots, n_items), or list of dicts
             1 is best, and NaN is unranked.
         items : list, optional
             A label for each column. By default the column names, or 0, 1, 2 and so on.
@@ -238,6 +238,8 @@ class Rankings:
         Rankings
         """
         ranks = to_pandas(ranks)
+        if isinstance(ranks, list | tuple) and all(isinstance(row, Mapping) for row in ranks):
+            ranks = pd.DataFrame(list(ranks))
         if np.ndim(ranks) != 2:
             raise ValueError("ranks must be a table: a row per ballot and a column per item")
         frame = pd.DataFrame(ranks)
