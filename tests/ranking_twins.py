@@ -20,6 +20,20 @@ def small_ballots(n_items=5, n_samples=300, seed=0):
     return truncated(simulate_rankings(n_items, None, n_samples, seed)[0], seed)
 
 
+def with_ties(ballots, share=0.4, seed=0, unranked="below"):
+    """Tie each listed item with the one before it, by chance."""
+    rng, orders = np.random.default_rng(seed), []
+    for order in ballots:
+        groups = []
+        for item in order:
+            if groups and rng.random() < share:
+                groups[-1].add(item)
+            else:
+                groups.append({item})
+        orders.append(groups)
+    return Rankings.from_orders(orders, ballots.items, unranked=unranked)
+
+
 def every_ranking(items):
     return Rankings.from_orders(permutations(items), items)
 

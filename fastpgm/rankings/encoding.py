@@ -10,6 +10,7 @@ from fastpgm.core.family import Encoding
 from fastpgm.core.training import TrainingSet
 from fastpgm.kernels.rankings.ballots import find_equal
 from fastpgm.rankings.data import Rankings, check_items, check_sequence, check_size, encode_order
+from fastpgm.rankings.ties import has_ties
 
 SUBSET = -2  # pads a ballot that says nothing of the items it leaves out; -1 puts them below
 
@@ -49,6 +50,8 @@ class Items(Encoding):
     def encode(self, X: Any) -> np.ndarray:
         """Return the ballots in this numbering. An item that they lack counts as unranked."""
         codes = check_rankings(X)._codes
+        if has_ties(codes):
+            raise ValueError("the ranking models cannot use ballots with ties")
         if X.items != self.items:
             check_size(len(X), len(self.items))
             numbers = np.array([*(self.numbers.get(x, -2) for x in X.items), -1], np.int16)

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from ranking_twins import small_ballots
+from ranking_twins import small_ballots, with_ties
 
 from fastpgm import DataWarning, Hierarchy, Rankings
 from fastpgm.rankings.data import check_size
@@ -126,3 +126,94 @@ def test_frozensets_stay_labels_with_a_warning():
     with pytest.warns(DataWarning, match="for a tie, pass a plain set"):
         assert Rankings.from_orders(orders).to_orders() == orders
     assert Rankings.from_orders(orders, items=orders[0]).to_orders() == orders
+
+
+def test_a_set_is_a_tie():
+    orders = [["a", {"c", "b"}, "d"], [{"a", "d"}, {"b", "c"}], [{"a", "b", "d"}], ["c"]]
+    ballots = Rankings.from_orders(orders)
+    assert ballots.items == tuple("abcd")
+    assert ballots.to_orders() == orders
+    assert type(ballots[0][1]) is set
+    assert ballots.lengths.tolist() == [4, 4, 3, 1]
+    assert ballots.complete().to_orders() == orders[:2]
+    assert ballots.to_frame().iloc[0].tolist() == [1, 2, 2, 4]
+    assert repr(ballots) == "Rankings(4 ballots, 4 items, 2 complete, 3 with ties)"
+    assert ballots[:1] != Rankings.from_orders([list("abcd")])
+    assert Rankings.from_orders([[{"b"}, "a"]]).to_orders() == [["b", "a"]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_ties_round_trip():
+    ballots = with_ties(small_ballots())
+    assert Rankings.from_orders(ballots.to_orders(), ballots.items) == ballots
+    assert Rankings.from_ranks(ballots.to_frame(), ties="keep") == ballots
+    dense = ballots.to_frame().rank(axis=1, method="dense")
+    assert Rankings.from_ranks(dense, ties="keep") == ballots
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tie_for_last_place_is_kept_where_unranked_means_not_judged():
+    ballots = Rankings.from_ranks([[1, 2, 2, 2], [1, 2, 2, NAN]], list("abcd"), unranked="unknown")
+    assert ballots.to_orders() == [["a", {"b", "c", "d"}], ["a", {"b", "c"}]]
+    with pytest.raises(ValueError, match="row 0 ties 0 with 1; pass ties='keep'"):
+        Rankings.from_ranks([[1, 1, 2]], unranked="unknown")
+    with pytest.raises(ValueError, match="row 0 ties 1 with 2"):
+        Rankings.from_ranks([[1, 2, 2, NAN]])
+
+
+def test_voters_slice_along():
+    voters = pd.DataFrame({"ward": pd.Categorical(list("xyz"))}, index=[7, 5, 3])
+    ballots = Rankings.from_orders([["a"], ["b", "a"], ["b"]], voters=voters)
+    for key in ([0, -1], slice(None, None, 2), ballots.lengths == 1, ([0, 2], ...)):
+        pd.testing.assert_frame_equal(ballots[key].voters, voters[::2].reset_index(drop=True))
+    assert ballots[ballots.voters["ward"] == "y"].to_orders() == [["b", "a"]]
+    assert ballots.complete().voters["ward"].tolist() == ["y"]
+    for copy in ballots.drop_items(["a"]), ballots.rename(str.upper):
+        assert copy.voters["ward"].tolist() == list("xyz")
+        copy.voters["age"] = 1
+    assert list(ballots.voters) == list(voters) == ["ward"]
+
+
+def test_voters_start_without_columns():
+    ballots = Rankings.from_ranks([[1, 2], [2, 1]])
+    assert ballots.voters.shape == (2, 0)
+    assert ballots[:1].voters.shape == (1, 0)
+    ballots.voters["age"] = [30, 40]
+    assert ballots[::-1].voters["age"].tolist() == [40, 30]
+
+
+@pytest.mark.parametrize("dropped", [[], [0], {1, 3}, [4, 0, 2, 1]])
+def test_dropping_items_keeps_the_order_of_the_rest(dropped):
+    ballots = with_ties(small_ballots(), unranked="unknown")
+    ranks = ballots.to_frame().drop(columns=list(dropped)).rank(axis=1, method="min")
+    expected = Rankings.from_ranks(ranks, ties="keep", unranked="unknown")
+    assert ballots.drop_items(dropped) == expected
+
+
+def test_rename():
+    ballots = Rankings.from_orders([["a", {"b", "c"}]])
+    assert ballots.rename({"a": "b", "b": "a"}).to_orders() == [["b", {"a", "c"}]]
+    assert ballots.rename(pd.Series({"c": 3})).items == ("a", "b", 3)
+    assert ballots.items == tuple("abc")
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        (lambda b: b.from_orders([["a", {"a", "b"}]]), "ballot 0 lists 'a' more than once"),
+        (lambda b: b.from_orders([["a", set()]]), "ballot 0 has an empty set"),
+        (lambda b: b.from_orders([[{"a", "z"}]], b.items), "ballot 0 lists 'z'"),
+        (lambda b: b.from_orders(b, voters={"age": [1, 2]}), "2 rows for 1 ballots"),
+        (lambda b: b.from_orders(b, voters=[1]), "voters must be a data frame"),
+        (lambda b: b.from_ranks([[1, 2]], ties="drop"), "ties must be one of"),
+        (lambda b: b.drop_items(["z"]), "'z' is not among the items"),
+        (lambda b: b.drop_items("a"), "must be a list"),
+        (lambda b: b.drop_items(b.items), "every item"),
+        (lambda b: b.rename({"z": "y"}), "'z' is not among the items"),
+        (lambda b: b.rename({"a": "b"}), "two items have the label 'b'"),
+        (lambda b: b.rename(["x", "y"]), "must be a dict"),
+    ],
+)
+def test_bad_ties_voters_and_edits_are_named(act, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        act(Rankings.from_orders([["a", "b"]]))

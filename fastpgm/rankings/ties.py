@@ -1,0 +1,54 @@
+"""Ties in a matrix of codes.
+
+The items of a tie stand side by side, and each but the first has `TIED` added to its number. So a
+listed item's code is never negative, and a matrix without ties holds plain item numbers.
+"""
+
+import numpy as np
+
+TIED = 1 << 14
+
+
+def has_ties(codes: np.ndarray) -> bool:
+    """Say whether any ballot has a tie."""
+    return bool(codes.max(initial=0) >= TIED)
+
+
+def tied_rows(codes: np.ndarray) -> np.ndarray:
+    """Return a mask of the ballots that have a tie."""
+    return codes.max(axis=1) >= TIED
+
+
+def split_ties(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return plain item numbers, and a mask of the places that are tied with the one before."""
+    tied = codes >= TIED
+    return codes - tied * np.int16(TIED), tied
+
+
+def tie_starts(tied: np.ndarray) -> np.ndarray:
+    """Return for each place the first place of its tie, which is its own if it is in none."""
+    places = np.arange(tied.shape[1], dtype=np.int16)
+    return np.maximum.accumulate(np.where(tied, 0, places), axis=1)
+
+
+def join_ties(numbers: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    """Undo `split_ties`, sorting each tie so that equal ballots have equal codes."""
+    tied = tied & (numbers >= 0)
+    codes, rows = numbers.astype(np.int16), np.flatnonzero(tied.any(axis=1))
+    order = np.lexsort((codes[rows], tie_starts(tied[rows])))
+    codes[rows] = np.take_along_axis(codes[rows], order, axis=1) + tied[rows] * TIED
+    return codes
+
+
+def before_ties(codes: np.ndarray) -> np.ndarray:
+    """Return each ballot cut short at its first tie."""
+    ended = np.logical_or.accumulate(np.roll(codes >= TIED, -1, axis=1), axis=1)
+    return np.where(ended, np.int16(-1), codes)
+
+
+def without_last_ties(codes: np.ndarray) -> np.ndarray:
+    """Leave unranked a tie of all the items that remain, which says the same of their order."""
+    codes, rows = codes.copy(), np.flatnonzero(codes[:, -1] >= TIED)
+    starts = tie_starts(codes[rows] >= TIED)
+    codes[rows] = np.where(starts == starts[:, -1:], -1, codes[rows])
+    return codes
