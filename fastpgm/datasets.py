@@ -7,6 +7,7 @@ With ``FASTPGM_OFFLINE=1`` nothing is downloaded.
 import copy
 import gzip
 import hashlib
+import io
 import os
 import time
 import warnings
@@ -17,13 +18,17 @@ import numpy as np
 import pandas as pd
 import pooch
 import requests
+from scipy.io import arff
+from sklearn.datasets import load_breast_cancer
 
-from fastpgm.core.checks import check_choice
+from fastpgm.core.checks import check_choice, check_number
 from fastpgm.io.ballots import read_rankings
 from fastpgm.rankings.data import Rankings
 
 __all__ = [
     "DEBD_NAMES",
+    "MIXED_NAMES",
+    "MULTILABEL_NAMES",
     "DataUnavailableError",
     "is_available",
     "load_apa",
@@ -31,6 +36,8 @@ __all__ = [
     "load_dublin_west",
     "load_flying",
     "load_meath",
+    "load_mixed",
+    "load_multilabel",
 ]
 
 #: The twenty binary benchmarks, from the fewest columns to the most.
@@ -39,6 +46,10 @@ DEBD_NAMES = (
     *("pumsb_star", "dna", "kosarek", "msweb", "book", "tmovie", "cwebkb", "cr52", "c20ng"),
     *("bbc", "ad"),
 )
+#: The six tables with numeric columns.
+MIXED_NAMES = ("penguins", "titanic", "german", "cancer", "adult", "diamonds")
+#: The three multi-label benchmarks.
+MULTILABEL_NAMES = ("emotions", "scene", "yeast")
 
 _REGISTRY = pooch.Pooch("", "", retry_if_failed=2)
 _REGISTRY.load_registry(Path(__file__).with_name("checksums.txt"))
@@ -48,6 +59,29 @@ _FILES = {
     "apa": ["apa/d_apa.RData"],
     "flying": ["mixed/flying-etiquette.csv"],
 } | {n: [f"debd/{n}.{split}.data.gz" for split in ("ts", "valid", "test")] for n in DEBD_NAMES}
+_FILES |= {n: [f"mixed/{n}.csv"] for n in ("penguins", "titanic", "german", "diamonds")}
+_FILES |= {"adult": ["mixed/adult-train.csv"], "cancer": []}  # scikit-learn ships the latter
+_FILES |= {
+    n: [
+        f"multilabel/{n}.f{fold}.{split}.arff.gz"
+        for fold in range(5)
+        for split in ("train", "test")
+    ]
+    for n in MULTILABEL_NAMES
+}
+_N_LABELS = {"emotions": 6, "scene": 6, "yeast": 14}
+_HEADERS = {  # for the files that have none
+    "adult": (
+        *("age", "workclass", "fnlwgt", "education", "education_num", "marital_status"),
+        *("occupation", "relationship", "race", "sex", "capital_gain", "capital_loss"),
+        *("hours_per_week", "native_country", "income"),
+    ),
+    "german": (
+        *("checking", "duration", "history", "purpose", "amount", "savings", "employment"),
+        *("installment_rate", "personal_status", "debtors", "residence", "property", "age"),
+        *("other_plans", "housing", "credits", "job", "dependants", "telephone", "foreign", "risk"),
+    ),
+}
 _FLYING_COLUMNS = (  # in the order of the questions
     *("flies", "reclines", "height", "has_children", "two_armrests", "middle_armrest"),
     *("window_shade", "rude_to_move", "rude_to_chat", "times_up", "recliner_obliged"),
@@ -146,7 +180,8 @@ def is_available(name: str) -> bool:
     Parameters
     ----------
     name : str
-        "meath", "dublin_west", "apa", "flying" or one of `DEBD_NAMES`.
+        "meath", "dublin_west", "apa", "flying", or one of `DEBD_NAMES`, `MIXED_NAMES` or
+        `MULTILABEL_NAMES`.
 
     Returns
     -------
@@ -239,3 +274,46 @@ def load_flying() -> pd.DataFrame:
     answers = pd.read_csv(path, dtype="category").drop(columns="RespondentID")
     answers.attrs["questions"] = dict(zip(_FLYING_COLUMNS, answers.columns, strict=True))
     return answers.set_axis(pd.Index(_FLYING_COLUMNS), axis=1)
+
+
+def load_mixed(name: str) -> pd.DataFrame:
+    """Load one of six tables that have numeric columns, with its text and missing cells.
+
+    Parameters
+    ----------
+    name : str
+        One of `MIXED_NAMES`.
+
+    Returns
+    -------
+    DataFrame
+        Of titanic, the first eight columns: most of the others repeat them.
+    """
+    check_choice("name", name, MIXED_NAMES)
+    if name == "cancer":
+        return load_breast_cancer(as_frame=True).frame
+    path = _fetch(*_FILES[name])
+    table = pd.read_csv(path, names=_HEADERS.get(name), skipinitialspace=True, na_values="?")
+    return table.iloc[:, :8] if name == "titanic" else table
+
+
+def load_multilabel(name: str, fold: int = 0) -> tuple[pd.DataFrame, ...]:
+    """Load one fold of a multi-label benchmark, as binarised by Di Mauro and others.
+
+    Parameters
+    ----------
+    name : str
+        One of `MULTILABEL_NAMES`.
+    fold : int, default=0
+        From 0 to 4.
+
+    Returns
+    -------
+    X_train, X_test, y_train, y_test : DataFrame of 0 and 1
+    """
+    check_choice("name", name, MULTILABEL_NAMES)
+    check_number("fold", fold, 0, 4, whole=True)
+    texts = (gzip.decompress(_fetch(f).read_bytes()) for f in _FILES[name][2 * fold :][:2])
+    splits = [pd.DataFrame(arff.loadarff(io.StringIO(text.decode()))[0]) for text in texts]
+    splits, n = [(split == b"1").astype(np.uint8) for split in splits], _N_LABELS[name]
+    return *(split.iloc[:, n:] for split in splits), *(split.iloc[:, :n] for split in splits)
