@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 from typing import Any as _Any
 
 from fastpgm._version import __version__
+from fastpgm.analysis.classifier import CutsetClassifier
+from fastpgm.analysis.imputer import CutsetImputer
+from fastpgm.analysis.regressor import CutsetRegressor
 from fastpgm.core.errors import DataWarning
 from fastpgm.core.weights import survey_weights
 from fastpgm.cutset.information import mutual_information
@@ -32,8 +35,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Bagging",
     "ChowLiuTree",
+    "CutsetClassifier",
     "CutsetEnsemble",
+    "CutsetImputer",
     "CutsetNetwork",
+    "CutsetRegressor",
     "DataWarning",
     "Hierarchy",
     "LatentMixture",

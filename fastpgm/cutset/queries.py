@@ -16,6 +16,7 @@ from fastpgm.cutset.engine import Engine, best_values
 from fastpgm.cutset.evidence import of_rows, read_conditions
 from fastpgm.cutset.exploring import ExploringQueries
 from fastpgm.cutset.numeric import with_own_cells
+from fastpgm.cutset.outliers import find_outliers
 from fastpgm.cutset.scale import ANYWHERE
 from fastpgm.cutset.tables import as_table
 
@@ -199,6 +200,22 @@ class TableQueries(ExploringQueries):
         for j, numbers in columns.read_numbers(X).items():
             scores[:, j] += columns.scales[j].log_density(numbers)
         return columns.arranged_like(X, pd.DataFrame(np.where(codes < 0, np.nan, scores)))
+
+    def outliers(self, X: Any) -> pd.DataFrame:
+        """Score how odd each row is, and name the cell to blame.
+
+        Parameters
+        ----------
+        X : table
+
+        Returns
+        -------
+        DataFrame
+            `score` is the log-likelihood ratio of "one cell shown is wrong" to "the model made this
+            row", whatever its gaps. At most 1 in 100 of the model's own rows score over log(100) =
+            4.6. `column` is the likeliest to be wrong, or None if the row shows nothing.
+        """
+        return find_outliers(self, X)
 
     def impute(self, X: Any, method: str = "mode", random_state: Any = None) -> Any:
         """Fill in each row's missing cells.

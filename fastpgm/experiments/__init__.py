@@ -10,6 +10,7 @@ from fastpgm.experiments.elections import (
     meath_likelihoods,
     meath_stability,
 )
+from fastpgm.experiments.jobs import job_scores, multilabel_scores, row_job_scores
 from fastpgm.experiments.riffle_simulations import (
     refinement_gain,
     samples_needed,
@@ -27,11 +28,14 @@ __all__ = [
     "election_tree",
     "ensemble_accuracy",
     "held_out_ballots",
+    "job_scores",
     "meath_blocs",
     "meath_likelihoods",
     "meath_stability",
+    "multilabel_scores",
     "network_growth",
     "refinement_gain",
+    "row_job_scores",
     "samples_needed",
     "simulated_likelihoods",
     "slides_table",

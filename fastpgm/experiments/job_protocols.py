@@ -138,7 +138,7 @@ def find_odd_rows(model: Any, test: pd.DataFrame) -> Scores:
 
 
 def synthesise(model: Any, test: pd.DataFrame) -> Scores:
-    """Score a fitted model's samples of adult: can boosting tell them from complete test rows?
+    """Score a fitted model's samples of adult, by how well boosting tells them from complete rows.
 
     "unmarried_spouses" counts, in 10,000 samples, each Husband or Wife who is not married.
     """

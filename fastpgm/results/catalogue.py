@@ -11,6 +11,7 @@ from fastpgm import experiments as ex
 from fastpgm import plotting
 from fastpgm.datasets import load_flying
 from fastpgm.results.accuracy import ensemble_figure, survey_figure
+from fastpgm.results.jobs import job_figure, rows_figure
 
 TITLES = {
     "figure-3a": "Figure 3(a): recovering a 4-thin chain of 16 items",
@@ -32,6 +33,11 @@ TITLES = {
     "cutset-ensemble": "CutsetEnsemble() against published tractable and neural models",
     "survey-associations": "How much of the flying survey's associations the default models keep",
     "survey-map": "The flying survey's people (left) and answers (right) on a latent map",
+    "job-classify": "CutsetClassifier against gradient boosting",
+    "job-labels": "CutsetClassifier on several labels, against a chain and published networks",
+    "job-regress": "CutsetRegressor against gradient boosting",
+    "job-impute": "CutsetImputer against chained forests, with a fifth of the cells hidden",
+    "job-rows": "Finding odd rows of the adult table, and making new ones",
 }
 OWN_BALLOTS = {  # those that take a user's ballots, and their titles then
     "figure-4a": "Features of the hierarchy of all complete ballots that subsamples recover",
@@ -132,6 +138,7 @@ _TRIALS = {"sizes": (10, 100, 1000, 10_000), "n_trials": 6}
 _SUBSAMPLES = {"sizes": (50, 243, 2000), "n_trials": 10}
 _FEW_BALLOTS = {"max_ballots": 300, "n_mixtures": 1}
 _SMALL = {"datasets": ["nltcs", "plants"], "max_rows": 1500}
+_TWO_TABLES = {"tables": ["penguins", "titanic"]}
 _APA = partial(_election, "Figure 5: the APA election")
 _MEATH = partial(_election, "Figure 6: the Meath election")
 
@@ -155,4 +162,9 @@ ENTRIES = {
     "cutset-ensemble": Entry(ex.ensemble_accuracy, ensemble_figure, _SMALL | {"effort": 0.2}),
     "survey-associations": Entry(ex.survey_associations, survey_figure, {"effort": 0.1}),
     "survey-map": Entry(ex.survey_map, _survey_map),
+    "job-classify": Entry(partial(ex.job_scores, "classify"), job_figure, _TWO_TABLES),
+    "job-labels": Entry(ex.multilabel_scores, job_figure, {"tables": ["emotions"], "n_folds": 1}),
+    "job-regress": Entry(partial(ex.job_scores, "regress"), job_figure, _TWO_TABLES),
+    "job-impute": Entry(partial(ex.job_scores, "impute"), job_figure, _TWO_TABLES),
+    "job-rows": Entry(ex.row_job_scores, rows_figure, {"effort": 0.1, "max_rows": 1500}),
 }

@@ -1,0 +1,1 @@
+"""Estimators that stand on models: the classifier, the regressor and the imputer."""

@@ -1,0 +1,213 @@
+"""The classifier, the regressor and the imputer, as a user meets them."""
+
+import io
+import itertools
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastpgm as fp
+from fastpgm.analysis import base, joint
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
+TREE = fp.ChowLiuTree(numeric="auto")
+ESTIMATORS = [fp.CutsetClassifier, fp.CutsetRegressor, fp.CutsetImputer]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_recipe():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"_N_POINTS": 64, "_MAX_STEPS": 4, "_N_TREES": 1, "_N_FOLDS": 2}.items():
+            patch.setattr(joint, name, value)
+        patch.setattr(base, "_N_TREES", 12)
+        yield
+
+
+def people(n, seed=0):
+    rng = np.random.default_rng(seed)
+    age, job = rng.integers(18, 80, n), rng.choice(["cook", "judge", "nurse"], n)
+    pay = 20 * age + 900 * (job == "judge") + rng.normal(0, 2 * age)
+    joined = pd.Timestamp("2020-01-01") - pd.to_timedelta(100 * age, "D")
+    table = pd.DataFrame({"age": age, "job": job, "joined": joined, "rooms": age // 20, "pay": pay})
+    return table.set_axis(range(n, 0, -1))
+
+
+def with_gaps(table, share=0.2):
+    return table.mask(np.random.default_rng(1).random(table.shape) < share)
+
+
+TRAIN, TEST = people(600), people(400, seed=1)
+
+
+def job(kind, table):
+    if kind is fp.CutsetImputer:
+        return table, None
+    rich = np.where(table["pay"] > 1300, "rich", "poor")
+    return table.drop(columns="pay"), table["pay"] if kind is fp.CutsetRegressor else rich
+
+
+def answers(model, X):
+    if hasattr(model, "transform"):
+        return model.transform(X)
+    if hasattr(model, "predict_proba"):
+        return pd.DataFrame(model.predict_proba(X), columns=model.classes_)
+    return pd.DataFrame(np.column_stack([model.predict(X), model.predict(X, [0.1, 0.9])]))
+
+
+@parametrize_with_checks([kind(n_jobs=1) for kind in ESTIMATORS])
+def test_scikit_learn_accepts_them(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [None, TREE])
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_neither_a_file_nor_threads_nor_other_rows_change_an_answer(kind, estimator, tmp_path):
+    X, y = job(kind, TRAIN[:150])
+    X, new = with_gaps(X), with_gaps(job(kind, TEST[:30])[0])
+    model = kind(estimator, 0, n_jobs=1).fit(X, y)
+    model.save(tmp_path / "model")
+    expected = answers(model, new)
+    for other in fp.load(tmp_path / "model"), kind(estimator, 0, n_jobs=2).fit(X, y):
+        pd.testing.assert_frame_equal(answers(other, new), expected, check_exact=True)
+        assert list(other.feature_names_in_) == list(X)
+    pd.testing.assert_frame_equal(answers(model, new[:3]), expected[:3])
+    assert len(answers(model, new[:0])) == 0
+
+
+def test_a_file_with_any_index_out_of_range_is_refused(tmp_path):
+    fp.CutsetClassifier(random_state=0).fit(*job(fp.CutsetClassifier, TRAIN)).save(tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    numbers = json.loads(parts["model.json"])["model"]["arrays"]
+    for name in "sizes", "0.targets", "0.outcomes", "0.roots", "0.column", "0.children", "0.places":
+        array, spoilt = np.load(io.BytesIO(parts[f"{numbers[name]}.npy"])), io.BytesIO()
+        array.flat[0] = np.iinfo(array.dtype).max
+        np.save(spoilt, array)
+        with zipfile.ZipFile(tmp_path / "bad", "w") as archive:
+            for part, content in (parts | {f"{numbers[name]}.npy": spoilt.getvalue()}).items():
+                archive.writestr(part, content)
+        with pytest.raises(ValueError, match="damaged"):
+            fp.load(tmp_path / "bad")
+
+
+def test_the_classifier_learns_and_takes_an_unseen_category_as_a_gap():
+    model = fp.CutsetClassifier(random_state=0).fit(*job(fp.CutsetClassifier, TRAIN))
+    X, y = job(fp.CutsetClassifier, TEST)
+    assert model.score(X, y) > 0.9
+    unseen, missing = (model.predict_proba(X.assign(job=cell)) for cell in ("pilot", None))
+    np.testing.assert_array_equal(unseen, missing)
+    middling = X["age"].between(30, 55)  # only the judges, a third of them, are rich
+    assert missing[middling, 1].mean() == pytest.approx(1 / 3, abs=0.1)
+
+
+@pytest.mark.parametrize("estimator", [None, TREE])
+def test_many_numbered_classes_stay_classes(estimator, tmp_path):
+    y = np.arange(600) % 30
+    X = pd.DataFrame({"code": [f"c{label}" for label in y]})
+    fp.CutsetClassifier(estimator, 0).fit(X, y).save(tmp_path / "model")
+    model = fp.load(tmp_path / "model")
+    np.testing.assert_array_equal(model.classes_, np.arange(30))
+    np.testing.assert_array_equal(model.predict(X), y)
+
+
+def test_a_given_model_answers_for_itself():
+    X, y = job(fp.CutsetClassifier, TRAIN)
+    model, new = fp.CutsetClassifier(TREE).fit(X, y), with_gaps(X)
+    own = TREE.__sklearn_clone__().fit(X.assign(rich=y)).predict_proba(new, "rich")
+    np.testing.assert_allclose(model.predict_proba(new), own)
+
+
+def test_several_labels_get_their_joint_mode_and_not_each_its_own():
+    y = np.repeat([[1, 0, 0], [0, 1, 0], [0, 0, 1]], [120, 90, 90], axis=0)
+    for estimator in None, fp.CutsetNetwork():
+        model = fp.CutsetClassifier(estimator, 0).fit(np.zeros((300, 1)), y)
+        assert model.predict([[0]]).tolist() == [[1, 0, 0]]
+        assert [shares.argmax() for shares in model.predict_proba([[0]])] == [0, 0, 0]
+
+
+def test_the_joint_mode_sums_the_gaps_out():
+    cells = np.random.default_rng(0).random((200, 6)).cumsum(axis=1).round().astype(int) % 2
+    model = fp.CutsetClassifier(fp.ChowLiuTree()).fit(cells[:, :3], cells[:, 3:])
+    for row in itertools.product([0, 1, None], repeat=3):
+        shares = model.estimator_.joint(
+            list(model.estimator_.categories_)[3:], dict(enumerate(row))
+        )
+        assert shares[tuple(model.predict([row])[0])] == pytest.approx(shares.max())
+
+
+def test_labels_with_too_many_combinations_are_predicted_one_by_one():
+    X = np.random.default_rng(0).integers(2, size=(400, 11))
+    model = fp.CutsetClassifier(random_state=0).fit(X[:300], X[:300])
+    assert model.score(X[300:], X[300:]) > 0.95
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_intervals_cover(share):
+    model = fp.CutsetRegressor(random_state=0).fit(*job(fp.CutsetRegressor, TRAIN))
+    X, y = job(fp.CutsetRegressor, TEST)
+    low, high = model.predict(with_gaps(X, share), quantiles=[0.05, 0.95]).T
+    assert 0.85 < y.between(low, high).mean() < 0.95
+    assert model.score(X, y) > 0.9
+    assert model.predict(X, quantiles=0.5).shape == (len(X),)
+
+
+@pytest.mark.parametrize("sample_posterior", [False, True])
+def test_the_imputer_fills_the_gaps_and_nothing_else(sample_posterior):
+    imputer = fp.CutsetImputer(random_state=0, sample_posterior=sample_posterior)
+    gappy = with_gaps(TEST.astype({"age": "Int64", "job": "category"}))
+    gappy["job"] = gappy["job"].cat.rename_categories({"cook": "pilot"})
+    filled = imputer.fit(with_gaps(TRAIN, 0.1)).transform(gappy)
+    assert filled.notna().all(axis=None)
+    declared = gappy.astype({"job": filled["job"].dtype})  # a cook may have been filled in
+    pd.testing.assert_frame_equal(filled.mask(gappy.isna()), declared, check_exact=True)
+    for name in "age", "joined", "rooms":
+        errors = ((filled[name] - TEST[name]) / TEST[name].std())[gappy[name].isna()]
+        assert errors.abs().mean() < (0.8 if sample_posterior else 0.3)
+    again = imputer.set_params(random_state=1).transform(gappy)
+    assert again.equals(filled) != sample_posterior
+
+
+def test_a_number_gets_its_mean_and_a_label_its_mode():
+    table = pd.DataFrame({"count": [0.0, 0, 0, 1, 9] * 40, "flag": [0.0, 1, 1, 1] * 50})
+    table["grade"] = table["count"].astype(int).astype("category")
+    filled = fp.CutsetImputer(TREE).fit(table).transform(table[:1].mask(np.ones((1, 3), bool)))
+    assert filled.iloc[0].tolist() == [pytest.approx(2, abs=0.2), 1, 0]
+
+
+def test_a_pipeline_keeps_the_names():
+    X, y = job(fp.CutsetClassifier, TRAIN)
+    pipeline = make_pipeline(fp.CutsetImputer(TREE), fp.CutsetClassifier(TREE))
+    pipeline.set_output(transform="pandas").fit(with_gaps(X), y)
+    assert list(pipeline[-1].feature_names_in_) == list(pipeline[0].get_feature_names_out())
+    assert pipeline[0].transform(with_gaps(X)).index.equals(X.index)
+    assert pipeline.score(X, y) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "error", "message"),
+    [
+        (fp.CutsetClassifier(), ["a", None, "b"], ValueError, "missing .* row 1"),
+        (fp.CutsetClassifier(), ["a", "b"], ValueError, "3 rows, but y has 2"),
+        (fp.CutsetRegressor(), ["a", "b", "c"], ValueError, "use CutsetClassifier"),
+        (fp.CutsetRegressor(fp.RiffleModel()), [1, 2, 3], TypeError, "a model of tables"),
+        (fp.CutsetImputer(sample_posterior="yes"), None, ValueError, "sample_posterior"),
+    ],
+)
+def test_refusals(model, y, error, message):
+    with pytest.raises(error, match=message):
+        model.fit([[0], [1], [1]], y)
+    with pytest.raises(NotFittedError):
+        model.save("never")
+
+
+@pytest.mark.parametrize("level", [0, 1, 95, np.nan, "median"])
+def test_a_quantile_lies_strictly_between_0_and_1(level):
+    model = fp.CutsetRegressor(TREE).fit([[0], [1], [1]], [1, 2, 3])
+    with pytest.raises(ValueError, match="a quantile must be"):
+        model.predict([[0]], quantiles=[level])

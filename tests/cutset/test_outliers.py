@@ -1,0 +1,36 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastpgm as fp
+from fastpgm.cutset.outliers import WILD
+
+
+def test_the_score_is_a_likelihood_ratio_whatever_the_gaps():
+    cells = np.random.default_rng(0).random((300, 3)).cumsum(axis=1).round().astype(int)
+    model = fp.Bagging(fp.ChowLiuTree(), 2).fit(pd.DataFrame(cells, columns=list("abc")))
+    for shown in ["c", "a", "b"], ["a", "c"]:
+        shares = model.joint(shown)
+        rows = shares.index.to_frame(index=False).reindex(columns=list("cab"))
+        ratios = {}
+        for name in shown:
+            own = model.marginals()[name]
+            wrong = ((1 - WILD) * own + WILD / len(own))[rows[name]].to_numpy()
+            rest = model.score_samples(rows.assign(**{name: np.nan}))
+            ratios[name] = wrong * np.exp(rest) / shares.to_numpy()
+        found, ratios = model.outliers(rows), pd.DataFrame(ratios)
+        np.testing.assert_allclose(found["score"], np.log(ratios.mean(axis=1)), atol=1e-9)
+        blamed = [ratios.loc[row, name] for row, name in found["column"].items()]
+        np.testing.assert_allclose(blamed, ratios.max(axis=1))
+        assert np.exp(found["score"]) @ shares.to_numpy() == pytest.approx(1)
+
+
+def test_a_wild_number_and_a_swapped_cell_are_named():
+    age = np.random.default_rng(0).integers(1, 90, 1000)
+    table = pd.DataFrame({"age": age, "works": (age > 20) & (age < 65), "retired": age >= 65})
+    model = fp.ChowLiuTree().set_params(numeric="auto").fit(table)
+    rows = [[80, False, True], [400, False, True], [40, True, True], [None] * 3]
+    found = model.outliers(pd.DataFrame(rows, list("wxyz"), table.columns))
+    assert found["column"].tolist()[1:] == ["age", "retired", None]
+    assert found["score"]["w"] < found["score"]["z"] == 0 < 2 < found["score"][["x", "y"]].min()
+    assert model.outliers(table[:0]).shape == (0, 2)
