@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
+from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import check_number
 from fastpgm.core.parallel import checkpoint, in_blocks
@@ -14,7 +15,9 @@ from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.kernels.rankings.plackett_luce import luce_scores
 from fastpgm.persistence.arrays import require, stored
-from fastpgm.rankings.encoding import tally
+from fastpgm.rankings import worths
+from fastpgm.rankings.data import encode_order
+from fastpgm.rankings.encoding import Tally, tally
 from fastpgm.rankings.model import RankingModel
 
 MAX_RANK_ITEMS = 200
@@ -81,7 +84,8 @@ class PlackettLuce(RankingModel):
     ----------
     alpha : float
         The strength of a gamma prior that pulls the worths together, in choices per item. It
-        keeps an item that no one ranks possible.
+        keeps an item that no one ranks possible. With 0 the fit is the maximum likelihood, or an
+        error if that does not exist.
     random_state : int or numpy.random.Generator, optional
         Not used: the fit is deterministic.
     n_jobs : int, optional
@@ -100,6 +104,10 @@ class PlackettLuce(RankingModel):
     ['a', 'b', 'c']
     """
 
+    # The information costs a pass per item, so the ballots and alpha wait until it is needed.
+    _fitted_to: tuple[Tally, float] | None = None
+    _information: np.ndarray | None = None
+
     def __init__(
         self, *, alpha: float = 0.01, random_state: Any = 0, n_jobs: int | None = None
     ) -> None:
@@ -112,14 +120,65 @@ class PlackettLuce(RankingModel):
         """By item, the probability of being chosen first."""
         return self.next_choice().rename("worth")
 
+    def summary(self, reference: Any = None, *, level: float = 0.95) -> pd.DataFrame:
+        """Return each item's log-worth less a reference's, with its standard error.
+
+        The errors come from the observed information, to which the prior adds unless `alpha` is 0.
+
+        Parameters
+        ----------
+        reference : label, optional
+            The item whose log-worth is 0; by default the first.
+        level : float
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            By item, the `log_worth`, its `std_error`, and its interval from `low` to `high`.
+        """
+        check_is_fitted(self)
+        check_number("level", level, 0, 1 - 1e-12, strict=True)
+        items, numbers = self._encoding.index("item"), self._encoding.numbers
+        number = 0 if reference is None else encode_order([reference], numbers, "reference")[0]
+        if len(items) > worths.MAX_SUMMARY_ITEMS:
+            raise ValueError(
+                f"standard errors are limited to {worths.MAX_SUMMARY_ITEMS} items, and there are "
+                f"{len(items):,}; worth_ has the estimates"
+            )
+        if (information := self._observed_information()) is None:
+            raise ValueError(
+                "this model has no standard errors: it is a member of an ensemble, or comes from "
+                "a file written before fastpgm saved them. Fit a PlackettLuce to the ballots "
+                "again; worth_ has the estimates"
+            )
+        return worths.summarize(self._log_worth, information, number, level, items)
+
+    def _observed_information(self) -> np.ndarray | None:
+        if (fitted_to := self._fitted_to) is not None:
+            ballots, alpha = fitted_to
+
+            def expected(log_worth: np.ndarray) -> np.ndarray:
+                return _scan(ballots.codes, ballots.weight, log_worth, self.n_jobs)[1]
+
+            self._information = worths.information(expected, self._log_worth, alpha)
+            self._fitted_to = None
+        return self._information
+
     def _check_params(self) -> None:
-        check_number("alpha", self.alpha, strict=True)
+        check_number("alpha", self.alpha)
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         self._log_worth = np.zeros(train.codes.shape[1])
         self._refit(train, rng)
+        self._caveats = (worths.unconnected_caveat,) * bool(train.shared(worths.unconnected))
+        if train is train.whole and len(self._log_worth) <= worths.MAX_SUMMARY_ITEMS:
+            self._fitted_to = tally(train), self.alpha
 
     def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
+        if not self.alpha:
+            worths.check_maximum_exists(train)
+        self._fitted_to = self._information = None
         codes, lengths, weight = tally(train)
         n = codes.shape[1]
         chosen = np.bincount(codes[codes >= 0], weight.repeat(lengths), n) + self.alpha
@@ -192,9 +251,15 @@ class PlackettLuce(RankingModel):
         return self._complete(codes, np.zeros((len(codes), 1)))
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return {"log_worth": self._log_worth}
+        arrays, information = {"log_worth": self._log_worth}, self._observed_information()
+        return arrays if information is None else arrays | {"information": information}
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         require(len(self._encoding.items) >= 2, "a ranking model needs two items or more")
         self._log_worth = stored(arrays, "log_worth", np.float64, len(self._encoding.items))
         require((abs(self._log_worth) <= _MAX_LOG_WORTH).all(), "'log_worth' is out of range")
+        if "information" in arrays:
+            self._information = stored(
+                arrays, "information", np.float64, *self._log_worth.shape * 2
+            )
+            require(np.isfinite(self._information).all(), "'information' is not finite")

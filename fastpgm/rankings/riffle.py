@@ -1,27 +1,34 @@
 """The hierarchical riffle independent model."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import MAX_FITS, check_choice, check_number, check_rng, check_weights
 from fastpgm.core.display import Drawn
+from fastpgm.core.errors import DataWarning
 from fastpgm.core.parallel import checkpoint, parallel_map
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.core.weights import warn_if_population_scale
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.automaton import Automaton, factor_parts
+from fastpgm.rankings.blocs import find_blocs
 from fastpgm.rankings.encoding import SUBSET, Tally, tally
 from fastpgm.rankings.factors import ALPHAS, Choice, Prior, grow_trie
 from fastpgm.rankings.filling import complete_orders, filling_caveat, too_few_complete
+from fastpgm.rankings.independence import split_tests
 from fastpgm.rankings.marginals import marginals
 from fastpgm.rankings.model import RankingModel
+from fastpgm.rankings.paths import list_interleavings, list_leaf_orders
 from fastpgm.rankings.refine import refine
 from fastpgm.rankings.search import Search
+from fastpgm.rankings.ties import tied_rows
 from fastpgm.rankings.triplets import Triplets
 
 
@@ -32,6 +39,12 @@ def _refuse_subsets(codes: np.ndarray) -> None:
             "does not factor. Use PlackettLuce, or unranked='below' if voters left out the items "
             "that they liked least"
         )
+
+
+def _warn_of_ties(codes: np.ndarray, consequence: str) -> None:
+    if n_tied := tied_rows(codes).sum():
+        message = f"{n_tied:,} of the {len(codes):,} ballots have a tie; {consequence}"
+        warnings.warn(message, DataWarning, stacklevel=3)
 
 
 class RiffleModel(Drawn, RankingModel):
@@ -121,6 +134,7 @@ class RiffleModel(Drawn, RankingModel):
 
         Each resample keeps every ballot with probability one half. That varies as much as drawing
         with replacement, without making the copies that a table would mistake for a pattern.
+        Support measures stability alone: items of like popularity get it too. See `blocs`.
 
         Parameters
         ----------
@@ -140,12 +154,117 @@ class RiffleModel(Drawn, RankingModel):
         check_number("n_resamples", n_resamples, 1, MAX_FITS, whole=True)
         if self.hierarchy is not None:
             raise ValueError("this model was given its hierarchy, so resampling cannot change it")
+        return self._support(self._read(X, sample_weight, "resample"), n_resamples, random_state)
+
+    def blocs(
+        self, X: Any, n_resamples: int = 100, *, sample_weight: Any = None, random_state: Any = 0
+    ) -> pd.DataFrame:
+        """Test whether each group's items follow one another more than popularity explains.
+
+        Popularity is a Plackett-Luce model of the same ballots. The p-values allow for every group
+        that could have been chosen, so the training ballots may be used: where there are no blocs,
+        the chance that any p-value is below 0.05 is at most 0.05.
+
+        Parameters
+        ----------
+        X : Rankings
+        n_resamples : int
+            As in `bootstrap_support`, which takes most of the time. With 0, or if the model was
+            given its hierarchy, `support` is NaN.
+        sample_weight : array of shape (n_ballots,), optional
+        random_state : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        DataFrame
+            A row for each `group` but the root and lone items, parents first, with its `support`,
+            `cohesion` and `p_value`. Cohesion is how often one of its items is followed by
+            another, over how often popularity predicts that. It is near 1 without a bloc, and NaN
+            if no ballot could show one.
+        """
+        train = self._read(X, sample_weight, "test")
+        check_number("n_resamples", n_resamples, 0, MAX_FITS, whole=True)
+        _warn_of_ties(train.codes, "cohesion counts only successive choices that are not tied")
+        is_resampled = n_resamples and self.hierarchy is None
+        support = self._support(train, n_resamples, random_state) if is_resampled else {}
+        return find_blocs(train, self.hierarchy_.groups(), support, self.n_jobs)
+
+    def test_splits(
+        self, X: Any, n_permutations: int = 999, *, sample_weight: Any = None, random_state: Any = 0
+    ) -> pd.DataFrame:
+        """Test at each split that its two orders and their interleaving are independent.
+
+        This is a permutation test, which takes sparse data and truncated ballots. A split that
+        was chosen on the same ballots looks a little better than it is.
+
+        Parameters
+        ----------
+        X : Rankings
+        n_permutations : int
+            The least possible p-value is ``1 / (n_permutations + 1)``.
+        sample_weight : array of shape (n_ballots,), optional
+            Whole numbers of voters.
+        random_state : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        DataFrame
+            A row per split, parents first, with its `left` and `right` groups. `effect` is the
+            log-likelihood that independence costs, in nats a ballot and net of chance. It counts
+            only what this many ballots can show. A small `p_value` speaks against the split.
+        """
+        train, rng = self._read(X, sample_weight, "test"), check_rng(random_state)
+        check_number("n_permutations", n_permutations, 1, MAX_FITS, whole=True)
+        _warn_of_ties(train.codes, "the test reads each up to its first tie")
+        return split_tests(train, self._automaton.tree, n_permutations, rng, self.n_jobs)
+
+    def interleavings(self, top: int = 1000) -> pd.DataFrame:
+        """Return how each split shuffles its two sides together.
+
+        Parameters
+        ----------
+        top : int
+            How many of each split's interleavings to list at most, the likeliest first.
+
+        Returns
+        -------
+        DataFrame
+            The number of the `split`, its `left` and `right` groups, an `interleaving` such as
+            "LLRLR", its `probability`, and the `uniform` one that a fair shuffle gives it.
+        """
+        check_is_fitted(self)
+        return list_interleavings(self._automaton, self._log_p, self._encoding.items, top)
+
+    def leaf_orders(self, top: int = 1000) -> pd.DataFrame:
+        """Return how the items of each leaf are ordered among themselves.
+
+        Parameters
+        ----------
+        top : int
+            How many of each leaf's orders to list at most, the likeliest first.
+
+        Returns
+        -------
+        DataFrame
+            The number of the `leaf` in ``hierarchy_.leaves()``, an `order` as a tuple of labels,
+            its `probability`, and the `uniform` one.
+        """
+        check_is_fitted(self)
+        return list_leaf_orders(self._automaton, self._log_p, self._encoding.items, top)
+
+    def _read(self, X: Any, sample_weight: Any, purpose: str) -> TrainingSet:
+        check_is_fitted(self)
         codes = self._encoding.encode(X)
         _refuse_subsets(codes)
         if not len(codes):
-            raise ValueError("there are no ballots to resample")
+            raise ValueError(f"there are no ballots to {purpose}")
         train = TrainingSet(self._encoding, codes, check_weights(sample_weight, len(codes)))
-        warn_if_population_scale(codes, train.weight)
+        warn_if_population_scale(codes, train.weight, stacklevel=4)
+        return train
+
+    def _support(
+        self, train: TrainingSet, n_resamples: int, random_state: Any
+    ) -> dict[frozenset[Any], float]:
         ballots, learner = tally(train), self._spawn(self._encoding)
         tasks = [(ballots, rng) for rng in check_rng(random_state).spawn(n_resamples)]
         learned = parallel_map(learner._resampled_groups, tasks, self.n_jobs, "Resampling")

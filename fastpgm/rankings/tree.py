@@ -26,6 +26,11 @@ def members(mask: int) -> tuple[int, ...]:
     return tuple(item for item in range(mask.bit_length()) if mask >> item & 1)
 
 
+def labels(mask: int, items: tuple[Any, ...]) -> frozenset[Any]:
+    """Return the group of a bit mask, in the user's labels."""
+    return frozenset(items[item] for item in members(mask))
+
+
 def union(tree: Tree) -> int:
     """Return the mask of all the items in a tree."""
     return sum(node for node in nodes(tree) if isinstance(node, int))
@@ -60,7 +65,7 @@ def to_hierarchy(tree: Tree, items: tuple[Any, ...]) -> Hierarchy:
     def label(node: Tree) -> Any:
         if isinstance(node, tuple):
             return tuple(map(label, node))
-        return frozenset(items[item] for item in members(node))
+        return labels(node, items)
 
     return Hierarchy(label(tree), items)
 

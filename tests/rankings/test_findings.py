@@ -1,0 +1,174 @@
+"""Blocs, tests of splits, and the tables of what a riffle model learned."""
+
+from collections import Counter
+from math import log
+
+import numpy as np
+import pytest
+from ranking_twins import every_ranking, small_ballots, truncated
+from sklearn.exceptions import NotFittedError
+
+import fastpgm
+from fastpgm import PlackettLuce, Rankings, RiffleModel, simulate_rankings
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
+
+
+def luce_ballots(n_ballots, seed, n_items=7, glued=0.0):
+    """Plackett-Luce ballots, in a share of which item 4 is moved to follow item 1."""
+    rng = np.random.default_rng(seed)
+    keys = np.linspace(1.5, -1.5, n_items) + rng.gumbel(size=(n_ballots, n_items))
+    keys[:, 4] = np.where(rng.random(n_ballots) < glued, keys[:, 1] - 1e-9, keys[:, 4])
+    return Rankings.from_orders(np.argsort(-keys, axis=1), range(n_items))
+
+
+def stopped_after(ballots, item, seed):
+    """Ballots that stop at random, and always after one item."""
+    orders = [o[: o.index(item) + 1] if item in o else o for o in truncated(ballots, seed, 2)]
+    return Rankings.from_orders(orders, ballots.items)
+
+
+@pytest.mark.parametrize("n_ballots", [20, 600])
+@pytest.mark.parametrize("is_truncated", [False, True])
+def test_popularity_makes_no_blocs(n_ballots, is_truncated):
+    alarms = 0
+    for seed in range(30):
+        ballots = luce_ballots(n_ballots, seed)
+        ballots = stopped_after(ballots, 2, seed) if is_truncated else ballots
+        alarms += RiffleModel(n_jobs=1).fit(ballots).blocs(ballots, 0)["p_value"].min() < 0.1
+    assert alarms <= 3
+
+
+def test_support_does_not_tell_a_bloc_but_cohesion_does():
+    plain, glued = luce_ballots(5000, 0), luce_ballots(500, 0, glued=0.3)
+    found = RiffleModel().fit(plain).blocs(plain, 5)
+    assert found["support"].max() == 1
+    assert found["cohesion"].tolist() == pytest.approx([1] * len(found), abs=0.05)
+    model = RiffleModel(max_leaf_size=2).fit(glued)
+    best = model.blocs(glued, 3).nlargest(1, "cohesion").iloc[0]
+    assert best["group"] == {1, 4}
+    assert best["p_value"] < 1e-6
+    assert best["support"] == model.bootstrap_support(glued, 3)[best["group"]]
+
+
+def test_cohesion_is_observed_over_expected():
+    ballots = small_ballots()
+    found = RiffleModel(hierarchy=({0, 3}, {1, 2, 4})).fit(ballots).blocs(ballots)
+    worth = PlackettLuce().fit(ballots).worth_
+    assert found["support"].isna().all()
+    for group, cohesion in zip(found["group"], found["cohesion"], strict=True):
+        observed = expected = 0
+        for order in ballots:
+            for place in range(1, len(order)):
+                left = set(ballots.items) - set(order[:place])
+                if order[place - 1] in group and left & group and left - group:
+                    observed += order[place] in group
+                    expected += worth[list(left & group)].sum() / worth[list(left)].sum()
+        assert cohesion == pytest.approx(observed / expected)
+
+
+def test_the_parties_of_meath_are_blocs(real_data):
+    ballots = fastpgm.datasets.load_meath()
+    found = RiffleModel().fit(ballots).blocs(ballots, 0).set_index("group")
+    for party in ("F.F.", "F.G."):
+        row = found.loc[[frozenset(item for item in ballots.items if party in item)]].iloc[0]
+        assert row["cohesion"] > 2
+        assert row["p_value"] < 1e-10
+
+
+@pytest.mark.parametrize(("n_items", "n_ballots"), [(4, 300), (8, 80)])
+@pytest.mark.parametrize("is_truncated", [False, True])
+def test_true_splits_are_rejected_at_the_level(n_items, n_ballots, is_truncated):
+    p_values = []
+    for seed in range(240 // n_items):
+        ballots, truth = simulate_rankings(n_items, 2, n_ballots, seed)
+        ballots = stopped_after(ballots, 2, seed) if is_truncated else ballots
+        p_values += truth.test_splits(ballots, 99, random_state=seed)["p_value"].tolist()
+    for level in (0.05, 0.5):
+        error = (level * (1 - level) / len(p_values)) ** 0.5
+        assert np.mean(np.array(p_values) <= level) <= level + 2.5 * error
+    assert np.mean(np.array(p_values) <= 0.5) > 0.25
+
+
+@pytest.mark.parametrize("is_truncated", [False, True])
+def test_false_splits_are_rejected(is_truncated):
+    for seed in range(5):
+        ballots, truth = simulate_rankings(6, 3, 500, seed)
+        (a, *left), (b, *right) = truth.hierarchy_.leaves()
+        ballots = truncated(ballots, seed, 2) if is_truncated else ballots
+        wrong = RiffleModel(hierarchy=({b, *left}, {a, *right})).fit(ballots)
+        assert wrong.test_splits(ballots, 199)["p_value"].item() <= 0.01
+
+
+def test_the_effect_is_the_divergence_from_independence():
+    ballots = every_ranking(list("abcd"))
+    counts = np.random.default_rng(0).integers(1000, 100_000, len(ballots))
+
+    def entropy(view):
+        totals = Counter()
+        for order, count in zip(ballots, counts, strict=True):
+            totals[tuple(view(order))] += count / counts.sum()
+        return -sum(p * log(p) for p in totals.values())
+
+    divergence = entropy(lambda order: (x in "ab" for x in order)) - entropy(tuple)
+    divergence += sum(entropy(lambda o, s=side: (x for x in o if x in s)) for side in ("ab", "cd"))
+    model = RiffleModel(hierarchy=({"a", "b"}, {"c", "d"})).fit(ballots)
+    found = model.test_splits(ballots, sample_weight=counts)
+    assert found.iloc[0].tolist() == [{"a", "b"}, {"c", "d"}, pytest.approx(divergence, 1e-3), 1e-3]
+
+
+@pytest.mark.parametrize("query", ["blocs", "test_splits"])
+def test_weights_count_voters_and_bad_input_is_refused(query):
+    ballots = small_ballots()
+    model = RiffleModel(hierarchy=({0, 3}, {1, 2, 4})).fit(ballots)
+    ask, counts = getattr(model, query), np.arange(len(ballots)) % 3
+    repeated = ask(ballots[np.arange(len(ballots)).repeat(counts)])
+    assert ask(ballots, sample_weight=counts)["p_value"].tolist() == pytest.approx(
+        repeated["p_value"].tolist()
+    )
+    assert (ask(Rankings.from_orders([[], [1]], range(5)))["p_value"] == 1).all()
+    assert (ask(Rankings.from_orders([[]], range(5)))["p_value"] == 1).all()
+    assert getattr(RiffleModel(hierarchy=set(range(5))).fit(ballots), query)(ballots).empty
+    with pytest.raises(ValueError, match="no ballots"):
+        ask(ballots[:0])
+    with pytest.raises(ValueError, match="subsets"):
+        ask(Rankings.from_orders([[0, 1]], range(5), unranked="unknown"))
+    with pytest.raises(ValueError, match="must be an integer"):
+        ask(ballots, -1)
+    with pytest.raises(NotFittedError):
+        getattr(RiffleModel(), query)(ballots)
+    with pytest.raises(ValueError, match="whole numbers"):
+        model.test_splits(ballots, sample_weight=counts / 2)
+
+
+@pytest.mark.parametrize("factor", ["table", "markov"])
+def test_interleavings_and_leaf_orders_multiply_to_the_model(factor):
+    hierarchy = ({0, 5}, ({3}, {1, 2, 4}))
+    model = RiffleModel(hierarchy=hierarchy, factor=factor).fit(small_ballots(6, 60))
+    shuffles, orders, rankings = model.interleavings(), model.leaf_orders(), every_ranking(range(6))
+    product = np.ones(len(rankings))
+    for _, rows in shuffles.groupby("split"):
+        left, right = rows.iloc[0][["left", "right"]]
+        chance = dict(zip(rows["interleaving"], rows["probability"], strict=True))
+        product *= [
+            chance["".join("LR"[x in right] for x in order if x in left | right)]
+            for order in rankings
+        ]
+        assert rows["uniform"].sum() == pytest.approx(1)
+    chance = dict(zip(orders["order"], orders["probability"], strict=True))
+    for leaf in model.hierarchy_.leaves():
+        product *= [chance[tuple(x for x in order if x in leaf)] for order in rankings]
+    assert product == pytest.approx(np.exp(model.score_samples(rankings)))
+    for few, rows, by in [
+        (model.interleavings(3), shuffles, "split"),
+        (model.leaf_orders(3), orders, "leaf"),
+    ]:
+        best = rows.groupby(by)["probability"].nlargest(3)
+        assert few["probability"].tolist() == pytest.approx(best.tolist())
+
+
+def test_a_large_model_lists_its_likeliest_paths():
+    model = simulate_rankings(60, None, 1)[1]
+    assert model.interleavings(2).groupby("split").size().max() == 2
+    with pytest.raises(ValueError, match="top must be"):
+        model.leaf_orders(0)

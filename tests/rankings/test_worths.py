@@ -1,0 +1,104 @@
+"""The maximum likelihood of Plackett-Luce, and its standard errors."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from ranking_twins import small_ballots
+
+import fastpgm
+from fastpgm import Bagging, DataWarning, PlackettLuce, Rankings
+
+
+def subsets(*orders, items=None):
+    return Rankings.from_orders(map(list, orders), items, unranked="unknown")
+
+
+def test_two_items_have_the_errors_of_a_log_odds():
+    found = PlackettLuce(alpha=0).fit(subsets(*["ab"] * 30, *["ba"] * 10)).summary("b", level=0.9)
+    estimate, error = np.log(3), (1 / 30 + 1 / 10) ** 0.5
+    wanted = [estimate, error, estimate - 1.644854 * error, estimate + 1.644854 * error]
+    assert found.loc["a"].tolist() == pytest.approx(wanted, 1e-5)
+    assert found.loc["b"].tolist() == [0] * 4
+
+
+@pytest.mark.parametrize("unranked", ["below", "unknown"])
+@pytest.mark.parametrize("alpha", [0, 5])
+def test_errors_invert_the_information_of_each_choice(unranked, alpha):
+    ballots = Rankings.from_orders(small_ballots(), range(5), unranked=unranked)
+    model = PlackettLuce(alpha=alpha).fit(ballots)
+    offers = [(5 * alpha, range(5))] + [
+        (1, set(range(5) if unranked == "below" else order) - set(order[:place]))
+        for order in ballots
+        for place in range(len(order))
+    ]
+    information = np.zeros((5, 5))
+    for weight, offer in offers:
+        p = model.worth_.to_numpy() * np.isin(range(5), list(offer))
+        information += weight * (np.diag(p / p.sum()) - np.outer(p, p) / p.sum() ** 2)
+    wanted = np.diag(np.linalg.inv(information[1:, 1:])) ** 0.5
+    assert model.summary()["std_error"].tolist() == pytest.approx([0, *wanted], 1e-5)
+
+
+def test_nascar(real_data):
+    rdata = pytest.importorskip("rdata")
+    races = np.asarray(rdata.read_rda(real_data / "choices" / "nascar.rda")["nascar"], int).tolist()
+    with pytest.raises(ValueError, match="84, 85, 86, 87"):
+        PlackettLuce(alpha=0).fit(subsets(*races, items=range(1, 88)))
+    ballots = subsets(*([x for x in race if x < 84] for race in races), items=range(1, 84))
+    found = PlackettLuce(alpha=0).fit(ballots).summary(reference=1).round(2)
+    assert found.loc[[58, 68, 51], "log_worth"].tolist() == [4.15, 3.62, 2.08]
+    assert found.loc[[58, 68, 51], "std_error"].tolist() == [1.57, 1.53, 1.05]
+    assert PlackettLuce().fit(ballots).summary(1)["log_worth"].max().round(2) == 3.94
+
+
+@pytest.mark.parametrize(
+    "ballots",
+    [
+        subsets("ab", "ba", "ac"),
+        subsets("ab", "ba", "ca"),
+        subsets("ab", "ba", items=list("abc")),
+        Rankings.from_orders([["a"], ["b", "a"]], list("abc")),
+    ],
+)
+def test_a_maximum_that_does_not_exist_is_refused(ballots):
+    with pytest.raises(ValueError, match=r"does not exist.*'c'"):
+        PlackettLuce(alpha=0).fit(ballots)
+
+
+def test_first_choices_alone_have_a_maximum():
+    model = PlackettLuce(alpha=0).fit(Rankings.from_orders([["a"], ["a"], ["b"], ["c"]]))
+    assert model.worth_.tolist() == pytest.approx([0.5, 0.25, 0.25])
+
+
+@pytest.mark.parametrize("model", [PlackettLuce(), Bagging(PlackettLuce(), 3)])
+def test_unconnected_items_draw_one_warning(model):
+    with pytest.warns(DataWarning, match="connects .*'x', 'y'") as caught:
+        model.fit(subsets("abc", "cba", "xy"))
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        model.fit(subsets("abc", "cx", "xy"))
+
+
+def test_a_summary_survives_saving_and_follows_a_new_fit(tmp_path):
+    model = PlackettLuce().fit(small_ballots())
+    model.save(tmp_path / "model")
+    loaded = fastpgm.load(tmp_path / "model")
+    pd.testing.assert_frame_equal(loaded.summary(2), model.summary(2))
+    other = small_ballots(n_samples=50)
+    pd.testing.assert_frame_equal(loaded.fit(other).summary(), PlackettLuce().fit(other).summary())
+
+
+def test_a_summary_that_cannot_be_had_says_why():
+    old = fastpgm.load(Path(__file__).parents[1] / "data" / "models" / "v1-PlackettLuce.fastpgm")
+    with pytest.raises(ValueError, match="file written before"):
+        old.summary()
+    model = PlackettLuce().fit(small_ballots())
+    with pytest.raises(ValueError, match=r"reference.*'z'"):
+        model.summary("z")
+    with pytest.raises(ValueError, match="level must be"):
+        model.summary(level=95)
+    with pytest.raises(ValueError, match="limited to 500 items"):
+        PlackettLuce().fit(Rankings.from_orders([[0]], range(501))).summary()
