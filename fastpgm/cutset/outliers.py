@@ -21,7 +21,8 @@ WILD = 0.02  # the share of wrong cells that are wild
 def _log_wrong(model: Any, X: Any) -> np.ndarray:
     """Return each cell's log-density if it is wrong. Those of missing cells mean nothing."""
     columns = model._columns
-    codes = columns.encode(X, model._reading["lenient"], ignored=range(len(columns.labels)))
+    labelled = set(range(len(columns.labels))) - set(columns.scales)
+    codes = columns.encode(X, ignored=labelled)  # `cell_scores` has spoken of unknown categories
     nothing = np.full((1, codes.shape[1]), -1, columns.code_type)
     marginal = Engine(model).marginals(of_rows(columns, nothing))[0]
     swapped = np.log(np.maximum(marginal, 1e-300))[columns.starts[:-1] + codes.clip(0)]

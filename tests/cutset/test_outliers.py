@@ -25,6 +25,14 @@ def test_the_score_is_a_likelihood_ratio_whatever_the_gaps():
         assert np.exp(found["score"]) @ shares.to_numpy() == pytest.approx(1)
 
 
+def test_a_number_alone_is_no_evidence_however_common_its_bin():
+    cells = (
+        np.random.default_rng(0).exponential(size=(500, 1)).round(1) * (np.arange(500) % 2)[:, None]
+    )
+    scores = fp.ChowLiuTree(numeric="auto").fit(cells).outliers(cells)["score"]
+    assert np.abs(scores).quantile(0.9) < 0.1
+
+
 def test_a_wild_number_and_a_swapped_cell_are_named():
     age = np.random.default_rng(0).integers(1, 90, 1000)
     table = pd.DataFrame({"age": age, "works": (age > 20) & (age < 65), "retired": age >= 65})
@@ -33,4 +41,5 @@ def test_a_wild_number_and_a_swapped_cell_are_named():
     found = model.outliers(pd.DataFrame(rows, list("wxyz"), table.columns))
     assert found["column"].tolist()[1:] == ["age", "retired", None]
     assert found["score"]["w"] < found["score"]["z"] == 0 < 2 < found["score"][["x", "y"]].min()
+    assert model.outliers(table.assign(works=None, retired=None))["score"].abs().max() < 0.1
     assert model.outliers(table[:0]).shape == (0, 2)
