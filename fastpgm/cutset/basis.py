@@ -39,7 +39,8 @@ def smooth_basis(train: TrainingSet, commonest: np.ndarray, n_lines: int) -> tup
         blocks.append(block)
     blocks.append(np.eye(n_lines - sum(map(len, blocks))))  # the padding
     inverses = [
-        block.T if block.shape[0] == block.shape[1] else np.linalg.pinv(block) for block in blocks
+        block if len(block) == len(block.T) else np.linalg.solve(block @ block.T, block).T
+        for block in blocks
     ]
     basis, inverse = (
         sparse.block_diag([sparse.coo_array(block) for block in each], "csr", np.float32)
