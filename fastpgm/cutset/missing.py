@@ -68,7 +68,7 @@ def first_guess(rows: TrainingSet, n_jobs: int | None, unit: float = 0.0) -> Cir
     seen += [counts[blocks[parent[v]], blocks[v]].ravel() for v in order if parent[v] >= 0]
     pseudo = np.concatenate([np.full(len(cells), 1 / len(cells)) for cells in seen])
     tree = circuit.single_leaf(columns.n_values, order, parents, parents, pseudo)
-    tree = tree._replace(log_table=_log_shares(np.concatenate(seen) + pseudo, run_starts(tree)))
+    tree = tree._replace(log_table=log_shares(np.concatenate(seen) + pseudo, run_starts(tree)))
     return fit_em(Grown(tree, pseudo), rows, n_jobs)[0] if has_missing(rows) else tree
 
 
@@ -85,7 +85,8 @@ def branch_starts(net: Circuit) -> np.ndarray:
     return np.sort(np.append(net.child[net.split >= 0], 0))
 
 
-def _log_shares(mass: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def log_shares(mass: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return the logarithm of each entry's share of its run."""
     totals = np.repeat(np.add.reduceat(mass, starts), np.diff(starts, append=len(mass)))
     return np.log(mass / totals)
 
@@ -108,7 +109,7 @@ def fit_em(grown: Grown, rows: TrainingSet, n_jobs: int | None) -> tuple[Circuit
     def step(logs: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the next parameters, and the objective at these."""
         counts, total = circuit.expected_counts(network(logs), evidence, rows.weight, n_jobs)
-        return _log_shares(counts + pseudo, starts), total + (pseudo * logs).sum()
+        return log_shares(counts + pseudo, starts), total + (pseudo * logs).sum()
 
     least_seen = min(rows.weight[cells >= 0].sum() for cells in rows.codes.T)
     logs, objective = np.append(net.log_table, net.log_weight), []
@@ -123,7 +124,7 @@ def fit_em(grown: Grown, rows: TrainingSet, n_jobs: int | None) -> tuple[Circuit
             reach, logs = np.sqrt((move**2).sum() / max((bend**2).sum(), 1e-300)), twice
             while reach > 1.5:
                 leap = (a + 2 * reach * move + reach**2 * bend) ** 2
-                landed, value = step(_log_shares(leap + 1e-300, starts))
+                landed, value = step(log_shares(leap + 1e-300, starts))
                 if value >= after:
                     logs = landed
                     objective.append(value)

@@ -14,6 +14,7 @@ from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.grouping import Grouping, group_numeric, group_ordered
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.packing import PackedSet, observation_weight
+from fastpgm.cutset.rules import find_rules, obeying
 from fastpgm.cutset.structure import edge_strengths, n_free_parameters
 from fastpgm.kernels.tables.inference import Circuit, Evidence
 
@@ -39,8 +40,8 @@ class CircuitModel(TableModel):
         return False
 
     @property
-    def _groups_categories(self) -> bool:
-        """Whether neighbouring categories may be grouped, as a numeric column's bins always are."""
+    def _tunes_itself(self) -> bool:
+        """Whether it may group neighbouring categories and obey rules, as no paper's learner does."""
         return False
 
     @property
@@ -60,9 +61,21 @@ class CircuitModel(TableModel):
         return self._learn(train, rng, False)
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
-        group = group_ordered if self._groups_categories else group_numeric
+        group = group_ordered if self._tunes_itself else group_numeric
         self._grouping = train.view or train.shared(group)
-        train = self._grouped(train)[0]
+        self._fit_circuit(self._grouped(train)[0], rng)
+        if self._tunes_itself:
+            self._obey(train.shared(find_rules))
+
+    def _obey(self, forbidden: np.ndarray | None) -> None:
+        """Take back most of the mass that smoothing gave to forbidden pairs of values."""
+        if forbidden is not None:
+            if grouping := self._grouping:
+                forbidden = np.logical_and.reduceat(forbidden, grouping.firsts, 0)
+                forbidden = np.logical_and.reduceat(forbidden, grouping.firsts, 1)
+            self._circuit = obeying(self._circuit, forbidden)
+
+    def _fit_circuit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         incomplete, valid = missing.has_missing(train), train.valid
         fills_valid = self._validates and missing.has_missing(valid)
         if not incomplete and not fills_valid:

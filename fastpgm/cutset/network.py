@@ -162,7 +162,7 @@ class CutsetNetwork(Drawn, CircuitModel):
         return self._auto and not callable(self.split) if self.prune == "auto" else bool(self.prune)
 
     @property
-    def _groups_categories(self) -> bool:
+    def _tunes_itself(self) -> bool:
         return self._auto and not callable(self.split)
 
     @property

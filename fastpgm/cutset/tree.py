@@ -124,7 +124,7 @@ class ChowLiuTree(Drawn, CircuitModel):
         return tree_to_pgmpy(self)
 
     @property
-    def _groups_categories(self) -> bool:
+    def _tunes_itself(self) -> bool:
         return self.alpha == "auto"
 
     @property

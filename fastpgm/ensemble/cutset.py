@@ -11,7 +11,9 @@ from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.grouping import randomly_grouped
 from fastpgm.cutset.latent import LatentMixture
 from fastpgm.cutset.missing import has_missing
+from fastpgm.cutset.model import CircuitModel
 from fastpgm.cutset.network import CutsetNetwork
+from fastpgm.cutset.rules import find_rules, share_forbidden
 from fastpgm.ensemble.bagging import Bagging, fit_member
 from fastpgm.ensemble.base import Ensemble
 from fastpgm.ensemble.boosting import boost
@@ -22,6 +24,7 @@ from fastpgm.ensemble.stacking import Stacking, stacking_weights
 
 _MAX_EFFORT = 1000
 _MAX_VALIDATION_ROWS = 20_000
+_ABSURD = 10.0  # nats charged for a row that breaks a rule, which likelihood would hardly mind
 _MAX_MEMBERS = 40  # of one kind in one round, at an effort of 1
 
 
@@ -29,11 +32,20 @@ def _fit_batch(
     kind: Recipe, batch: list[Model], earlier: list[Model], train: TrainingSet, seed: int
 ) -> list[Model]:
     """Fit a round's boosted members, which follow the `earlier` ones, or one of another kind."""
-    if not isinstance(kind.estimator, LatentMixture):
-        train = randomly_grouped(train, kind.finest, np.random.default_rng([seed, 1]))
+    if isinstance(kind.estimator, LatentMixture):
+        return [fit_member(batch[0], train, seed)]
+    grouped = randomly_grouped(train, kind.finest, np.random.default_rng([seed, 1]))
     if kind.boosted:
-        return boost(batch, train, seed, earlier)
-    return [fit_member(batch[0], train, seed, kind.bootstrap)]
+        return _obeying(boost(batch, grouped, seed, earlier), kind)
+    return _obeying([fit_member(batch[0], grouped, seed, kind.bootstrap)], kind)
+
+
+def _obeying(members: list[Model], kind: Recipe) -> list[Model]:
+    for member in members:
+        for _, single in member._single_models():
+            if isinstance(single, CircuitModel) and not single._tunes_itself:
+                single._obey(kind.forbidden)
+    return members
 
 
 def _fit_again(kind: Recipe, batch: list[Model], train: TrainingSet, seed: int) -> list[Model]:
@@ -43,7 +55,7 @@ def _fit_again(kind: Recipe, batch: list[Model], train: TrainingSet, seed: int) 
     if isinstance(kind.estimator, Mixture) and train.encoding.ordered.any():
         train = train.recoded(train.codes)  # a new set, so that its groups are freed with it
     batch[0]._refit(train, np.random.default_rng(seed))
-    return batch
+    return _obeying(batch, kind)
 
 
 def _batches(kind: Recipe, members: list[Model]) -> list[list[Model]]:
@@ -59,7 +71,11 @@ def _fit_and_score(
     judges: np.ndarray,
 ) -> list[tuple[Model, np.ndarray]]:
     _fit_batch(kind, batch, earlier, train, seed)
-    return [(member, member._log_prob(judges)) for member in batch]
+    charge = 0.0
+    if kind.forbidden is not None:
+        rng = np.random.default_rng([seed, 2])
+        charge = _ABSURD * share_forbidden(batch[0], kind.forbidden, rng)
+    return [(member, member._log_prob(judges) - charge) for member in batch]
 
 
 def _rows_for(estimator: Model, raw: TrainingSet, completed: TrainingSet) -> TrainingSet:
@@ -143,6 +159,8 @@ class CutsetEnsemble(Ensemble):
         whole_judges = completed(judges)
         tables = [completed(rest).validated_by(whole_judges) for _ in range(N_ROUNDS)]
         kinds = recipes(tables[0], whole_judges, self.effort)
+        forbidden = rest.shared(find_rules)
+        kinds = [kind._replace(forbidden=forbidden) for kind in kinds]
         members, scores = self._race(kinds, rest, tables, judges, rng)
         costs = [sum(member._query_cost for member in own) / len(own) for own in members]
         sizes, self.weights_ = prune(scores, costs, judges.weight)

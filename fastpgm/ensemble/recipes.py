@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     n_afforded: float  # in one round, if this kind had all the weight
     bootstrap: bool = False
     boosted: bool = False
+    forbidden: np.ndarray | None = None  # pairs of values, from `find_rules`
 
     @property
     def finest(self) -> float:
