@@ -41,7 +41,7 @@ class CircuitModel(TableModel):
 
     @property
     def _tunes_itself(self) -> bool:
-        """Whether it may group neighbouring categories and obey rules, as no paper's learner does."""
+        """Whether it may group neighbouring categories and obey rules, unlike the papers'."""
         return False
 
     @property

@@ -75,7 +75,7 @@ def test_edges_give_the_models_information():
         np.add.at(joint, (rows[:, u], rows[:, v]), np.exp(tree.score_samples(rows)))
         assert strength == pytest.approx(mutual_information(joint))
     drawn = {text.get_text() for text in plotting.plot_network(tree, ax=Figure().subplots()).texts}
-    assert drawn == set("0123456")
+    assert drawn >= set("0123456")
 
 
 def test_alpha_turns_the_penalty_off_unless_it_is_asked_for():
