@@ -33,7 +33,7 @@ def _timed_fit(model: Any, data: Any) -> str:
 def _show_groups(model: Any, ballots: Any, title: str, path: Path) -> None:
     print(f"\n{title}: {len(ballots):,} complete rankings of {len(ballots.items)} items")
     took = _timed_fit(model, ballots)
-    print(describe(model.hierarchy_, {}))
+    print(describe(model.hierarchy_, model.blocs(ballots, n_resamples=0), {}))
     save_picture(fastpgm.plotting.plot_hierarchy(model), path, title)
     print(f"  Learned in {took}; drawn in {path}")
 

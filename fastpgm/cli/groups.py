@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fastpgm.cli.common import add_jobs, at_least
 from fastpgm.core.errors import AdviceError
 from fastpgm.io.ballots import LAYOUTS, read_rankings
 from fastpgm.io.policies import POLICIES
+from fastpgm.rankings.blocs import LEVEL
 from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.hierarchy import Hierarchy
 from fastpgm.rankings.riffle import RiffleModel
@@ -81,17 +84,28 @@ def _read(arguments: argparse.Namespace) -> Rankings:
         raise ValueError(error.spell(_as_flag)) from None
 
 
-def describe(hierarchy: Hierarchy, support: Mapping[frozenset[Any], float]) -> str:
-    """Return the groups as an indented list, each after its support if that is known."""
+def describe(
+    hierarchy: Hierarchy, blocs: pd.DataFrame, support: Mapping[frozenset[Any], float]
+) -> str:
+    """Return the groups as an indented list, each after what is known of it."""
     groups, leaves = hierarchy.groups(), hierarchy.leaves()
     comma = "; " if any("," in str(item) for item in hierarchy.items) else ", "
-    lines = ["support  group"] if support else []
+    tests = {
+        group: (
+            "yes" if p_value < LEVEL else "no",
+            "" if pd.isna(cohesion) else f"{cohesion:.2f}",
+            "<0.001" if p_value < 0.001 else f"{p_value:.3f}",
+        )
+        for group, cohesion, p_value in blocs[["group", "cohesion", "p_value"]].to_numpy()
+    }
+    lines = [f"bloc  cohesion  p-value{'  support' * bool(support)}  group"]
     for group in groups[1:] or groups:
         depth = sum(group < other for other in groups[1:])
         names = comma.join(str(item) for item in hierarchy.items if item in group)
-        share = f"{support[group]:7.0%}" if support else ""
+        figures = "{:4}  {:>8}  {:>7}".format(*tests.get(group, ("", "", "")))
+        figures += f"  {support[group]:7.0%}" if support else ""
         lines.append(
-            f"{share}  {'  ' * depth}{names if group in leaves else f'{len(group)} items:'}"
+            f"{figures}  {'  ' * depth}{names if group in leaves else f'{len(group)} items:'}"
         )
     return "\n".join(lines)
 
@@ -108,7 +122,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Print the blocs of items in a file of ballots, with their bootstrap support."""
+    """Print the groups of items in a file of ballots, and which of them are blocs."""
     _check_outputs(arguments)
     ballots = _read(arguments)
     n_complete = len(ballots.complete())
@@ -122,16 +136,23 @@ def run(arguments: argparse.Namespace) -> int:
     support = {}
     if arguments.resamples:
         support = model.bootstrap_support(ballots, arguments.resamples, random_state=arguments.seed)
-    print(describe(model.hierarchy_, support))
+    blocs = model.blocs(ballots, n_resamples=0)
+    print(describe(model.hierarchy_, blocs, support))
+    print(
+        "\nCohesion is how often a group's items follow one another, over what popularity explains."
+        f"\nA bloc has a p-value below {LEVEL}, allowing for the search. Compare blocs by cohesion."
+    )
     if support:
-        print(f"\nSupport is the share of {arguments.resamples} resamples that find the group.")
+        print(
+            f"Support is the share of {arguments.resamples} resamples with the group, bloc or not."
+        )
     if arguments.save:
         model.save(arguments.save)
         print(f"wrote {arguments.save}")
     if arguments.plot:
         from fastpgm.plotting import plot_hierarchy
 
-        ax = plot_hierarchy(model, support=support)
+        ax = plot_hierarchy(model, support=support, blocs=blocs)
         save_picture(ax, arguments.plot, f"Groups in {Path(arguments.file).name}")
         print(f"wrote {arguments.plot}")
     return 0

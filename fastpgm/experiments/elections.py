@@ -338,7 +338,7 @@ def held_out_ballots(
 
 
 def meath_blocs(n_resamples: int = 100, *, cells: Cells | None = None) -> pd.DataFrame:
-    """Learn the default hierarchy from all the Meath ballots, with each group's support.
+    """Learn the default hierarchy from all the Meath ballots, and test its groups as blocs.
 
     Parameters
     ----------
@@ -348,15 +348,20 @@ def meath_blocs(n_resamples: int = 100, *, cells: Cells | None = None) -> pd.Dat
     Returns
     -------
     DataFrame
-        Each `group` as text, and its `support`. `attrs` holds the `hierarchy` and the `support`.
+        Each `group` as text, with its `support`, `cohesion` and `p_value`. `attrs` holds the
+        `hierarchy`, the `support`, and the records of `RiffleModel.blocs` as `blocs`.
     """
     check_number("n_resamples", n_resamples, 1, MAX_FITS, whole=True)
     settings = [{"n_resamples": n_resamples}]
-    nested, support = (cells or Cells()).run(_blocs_cell, settings, "Blocs", serial=True).iloc[0]
+    found = (cells or Cells()).run(_blocs_cell, settings, "Blocs", serial=True)
+    nested, support, blocs = found.iloc[0]
     items = _ballots("meath", False).items
     groups = ["; ".join(item for item in items if item in group) for group in support]
     frame = pd.DataFrame({"group": groups, "support": support.values()})
-    frame.attrs = {"hierarchy": Hierarchy(nested, items), "support": support}
+    for column in ("cohesion", "p_value"):
+        known = {row["group"]: row[column] for row in blocs}
+        frame[column] = [known.get(group, np.nan) for group in support]
+    frame.attrs = {"hierarchy": Hierarchy(nested, items), "support": support, "blocs": blocs}
     return frame
 
 
@@ -364,4 +369,5 @@ def _blocs_cell(n_resamples: int) -> Table:
     ballots = _ballots("meath", False)
     model = RiffleModel().fit(ballots)
     support = model.bootstrap_support(ballots, n_resamples)
-    return [{"hierarchy": model.hierarchy_.to_nested(), "support": support}]
+    blocs = model.blocs(ballots, n_resamples=0).to_dict("records")
+    return [{"hierarchy": model.hierarchy_.to_nested(), "support": support, "blocs": blocs}]

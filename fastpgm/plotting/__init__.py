@@ -6,6 +6,7 @@ returns the Axes. None computes a statistic or changes Matplotlib's settings.
 
 from fastpgm.plotting._charts import plot_curves, plot_dots
 from fastpgm.plotting._exploring import plot_associations, plot_comparison
+from fastpgm.plotting._factors import plot_interleavings, plot_leaf_orders
 from fastpgm.plotting._hierarchies import plot_hierarchy, plot_voter_types
 from fastpgm.plotting._maps import plot_latent_map
 from fastpgm.plotting._matrices import plot_heatmap, plot_second_preferences, plot_table
@@ -19,7 +20,9 @@ __all__ = [
     "plot_growth",
     "plot_heatmap",
     "plot_hierarchy",
+    "plot_interleavings",
     "plot_latent_map",
+    "plot_leaf_orders",
     "plot_network",
     "plot_second_preferences",
     "plot_table",

@@ -146,26 +146,32 @@ class Canvas:
         return ax
 
 
-def framed(content: Canvas | str, colour: str, size: float = FONT, tint: float = 0.12) -> Canvas:
-    """Return a text or a diagram in a box."""
+def framed(
+    content: Canvas | str,
+    colour: str,
+    size: float = FONT,
+    tint: float = 0.12,
+    is_text: bool = False,
+) -> Canvas:
+    """Return a text or a diagram in a box, which fits more closely around text."""
     if isinstance(content, str):
-        text, content = content, Canvas()
+        text, content, is_text = content, Canvas(), True
         content.text(0, 0, text, size)
-        pad_x, pad_y = size / 2, size / 5
-    else:
-        pad_x = pad_y = 5
+    pad_x, pad_y = (size / 2, size / 5) if is_text else (5, 5)
     canvas = Canvas()
     canvas.box(0, 0, content.width + 2 * pad_x, content.height + 2 * pad_y, colour, tint)
     canvas.place(content, pad_x, pad_y)
     return canvas
 
 
-def side_by_side(parts: Sequence[Canvas], gap: float, width: float) -> Canvas:
-    """Return the parts in a row, which breaks where it would pass `width`."""
+def side_by_side(
+    parts: Sequence[Canvas], gap: float, width: float, leading: float | None = None
+) -> Canvas:
+    """Return the parts in rows of `width`, which are `leading` apart, or else `gap`."""
     canvas, x, y = Canvas(), 0.0, 0.0
     for part in parts:
         if x and x + part.width > width:
-            x, y = 0, canvas.height + gap
+            x, y = 0, canvas.height + (gap if leading is None else leading)
         canvas.place(part, x, y)
         x += part.width + gap
     return canvas

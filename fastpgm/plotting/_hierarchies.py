@@ -1,65 +1,138 @@
 """Drawing groups of items: a hierarchy, and the types of voter in an ensemble."""
 
 from collections.abc import Mapping
-from functools import cache
-from typing import Any
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from fastpgm.core.checks import check_number
-from fastpgm.plotting._canvas import SMALL, Canvas, flow, framed, side_by_side
-from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, VERMILION, check_frame, wrapped
-from fastpgm.plotting._trees import Node, counted, cut_to_fit, lay_out
+from fastpgm.core.checks import brief, check_number
+from fastpgm.plotting._canvas import SMALL, THIN, Canvas, flow, framed, side_by_side
+from fastpgm.plotting._items import ItemStyle
+from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, SILVER, VERMILION, check_frame, wrapped
+from fastpgm.plotting._trees import MAX_DEPTH, Node, counted, cut_to_fit, lay_out
+from fastpgm.rankings.blocs import LEVEL
 from fastpgm.rankings.hierarchy import Hierarchy
 
 _WEAK = 0.5
-_HANGING = "    "  # tells a name's next line from the next name
+_ROOMY, _LEGIBLE = 0.85, 0.55  # scales at which text is easy to read, and just readable
+_BLOC = [1, 3], [1.5, 4.5]  # the thickness of a bloc's branch, by its cohesion
+
+
+class _Layout(NamedTuple):
+    """How tightly a hierarchy is drawn."""
+
+    is_tight: bool  # short stems, stacked figures, and leaves that are not in line
+    wrap: int  # characters in a line of a name
+    flow: float  # points in a row of names, or 0 for one name to a row
+
+
+_TIGHT = [_Layout(True, wrap, flow) for flow in (0, 160, 330) for wrap in (60, 30, 18)]
+
+
+def _branches(
+    support: Mapping[frozenset[Any], float] | None, blocs: Any
+) -> tuple[dict[frozenset[Any], Node], list[str]]:
+    """Return the look of the branch to each group that has figures, and what they mean."""
+    shares, branches, notes = {} if support is None else dict(support.items()), {}, []
+    if blocs is not None and len(blocs):
+        blocs = check_frame(blocs, ["group", "support", "cohesion", "p_value"])
+        for row in blocs.itertuples():
+            group, is_bloc = frozenset(row.group), row.p_value < LEVEL
+            label = "" if pd.isna(row.cohesion) else f"\u00d7{row.cohesion:.1f}"
+            branches[group] = Node(label=label, colour=INK if is_bloc else GREY)
+            branches[group].thickness = float(np.interp(row.cohesion, *_BLOC)) if is_bloc else THIN
+            if not pd.isna(row.support):
+                shares.setdefault(group, row.support)
+        notes.append(
+            "\u00d7: cohesion, where 1 is what popularity explains. "
+            f"Thick branch: a bloc (p < {LEVEL})."
+        )
+    for group, share in shares.items():
+        plain = Node(colour=VERMILION if share < _WEAK else GREY if notes else INK)
+        branch = branches.setdefault(group, plain)
+        branch.label = f"{branch.label} {share:.0%}".strip()
+    if shares:
+        notes.append("%: how often resampling finds the group, bloc or not.")
+    return branches, notes
 
 
 def hierarchy_canvas(
-    model: Any, support: Mapping[frozenset[Any], float] | None, max_depth: int | None
+    model: Any,
+    support: Mapping[frozenset[Any], float] | None = None,
+    blocs: Any = None,
+    max_depth: int | None = None,
+    looks: tuple[Any, Any, Any] = (None, None, None),
+    room: tuple[float, float] | None = None,
 ) -> Canvas:
-    """Lay out a hierarchy; the parameters are those of `plot_hierarchy`."""
+    """Lay out a hierarchy as `plot_hierarchy` describes, in a `room` of so many points if given."""
     if isinstance(model, BaseEstimator):
         check_is_fitted(model)
     hierarchy = getattr(model, "hierarchy_", model)
     if not isinstance(hierarchy, Hierarchy):
         raise TypeError(f"expected a Hierarchy or a RiffleModel; got {type(model).__name__}")
-    shares = {} if support is None else dict(support.items())
-    group_of = cache(_group)
-    labels = {item: wrapped(item, indent=_HANGING) for item in hierarchy.items}
-    one_to_a_line = len(labels) <= 30 and max(map(len, labels.values())) > 3
+    items, group_of = hierarchy.items, cache(_group)
+    style, (branches, notes) = ItemStyle(items, *looks), _branches(support, blocs)
+    if blocs is not None and (strays := set(branches) - set(hierarchy.groups())):
+        raise ValueError(
+            f"the hierarchy has no group of {brief(strays.pop())}; is it another model's?"
+        )
 
-    def draw(depth: int) -> tuple[Canvas, bool]:
+    def draw(layout: _Layout, depth: int) -> tuple[Canvas, bool]:
         cuts = []
 
         def build(nested: Any, level: int) -> Node:
-            group, node = group_of(nested), Node()
-            if level and group in shares:
-                node.label = f"{shares[group]:.0%}"
-                node.colour = VERMILION if shares[group] < _WEAK else INK
+            group = group_of(nested)
+            node = replace(branches[group]) if level and group in branches else Node()
+            if layout.is_tight:
+                node.label = node.label.replace(" ", "\n")
             if isinstance(nested, tuple) and level < depth:
                 node.children = [build(child, level + 1) for child in nested]
                 return node
-            names = [label for item, label in labels.items() if item in group]
-            lines = names if one_to_a_line else flow(names, 330)
+            own = [item for item in items if item in group]
             if isinstance(nested, tuple):
                 cuts.append(nested)
+                lines = flow(style.lines(own, layout.wrap), layout.flow)
                 more = ["\u2026"] * (len(lines) > 3)
-                lines = [f"{counted(len(names), 'item')}, split further:", *lines[:3], *more]
-            node.body = framed("\n".join(lines), GREY if isinstance(nested, tuple) else BLUE)
+                lines = [f"{counted(len(own), 'item')}, split further:", *lines[:3], *more]
+                node.body = framed("\n".join(lines), GREY)
+            else:
+                names = style.listing(own, layout.flow, wrap=layout.wrap)
+                node.body = framed(names, SILVER if style.colours else BLUE, is_text=True)
             return node
 
-        root = build(hierarchy.to_nested(), 0)
-        return lay_out(root, stem=22 if depth < 16 else 10, align_leaves=True), bool(cuts)
+        stem = 7 if layout.is_tight else 22 if depth < 16 else 10
+        canvas = lay_out(build(hierarchy.to_nested(), 0), stem, align_leaves=not layout.is_tight)
+        style.add_legend(canvas)
+        if notes:
+            wrap = max(int(canvas.width / (0.55 * SMALL)), 36)
+            canvas.caption("\n".join(wrapped(note, wrap) for note in notes))
+        return canvas, bool(cuts)
 
-    canvas = cut_to_fit(draw, max_depth, height=1100)
-    if shares:
-        canvas.caption("Percentages: how often resampling finds each group")
-    return canvas
+    one_to_a_row = len(items) <= 30 and max(map(len, style.lines(items))) > 3
+    usual = _Layout(False, 40, 0 if one_to_a_row else 330)
+    canvas = cut_to_fit(partial(draw, usual), max_depth, height=1100)
+    if room is None:
+        return canvas
+    width, height = room
+
+    def scale(drawn: Canvas) -> float:
+        return min(width / drawn.width, height / drawn.height)
+
+    if scale(canvas) >= _ROOMY:
+        return canvas
+    depth = MAX_DEPTH if max_depth is None else min(max_depth, MAX_DEPTH)
+    drawn = {layout: draw(layout, depth)[0] for layout in [usual, *_TIGHT]}
+    best = max(drawn, key=lambda layout: min(scale(drawn[layout]), _ROOMY))
+    if scale(drawn[best]) >= _LEGIBLE:
+        return drawn[best]
+    cut = cut_to_fit(partial(draw, best), max_depth, height / _LEGIBLE, width / _LEGIBLE)
+    return max(drawn[best], cut, key=scale)
 
 
 def _group(nested: Any) -> frozenset[Any]:
@@ -70,7 +143,11 @@ def plot_hierarchy(
     model: Any,
     *,
     support: Mapping[frozenset[Any], float] | None = None,
+    blocs: pd.DataFrame | None = None,
     max_depth: int | None = None,
+    labels: Any = None,
+    parties: Any = None,
+    colors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a hierarchy of items, with its root on the left and a box for each leaf.
@@ -80,23 +157,47 @@ def plot_hierarchy(
     model : Hierarchy or fitted RiffleModel
     support : dict, optional
         The result of `RiffleModel.bootstrap_support`, shown on the branch to each group.
+    blocs : DataFrame, optional
+        The result of `RiffleModel.blocs`. Each group's cohesion and support are shown on its
+        branch, which is thick if the p-value is below 0.05.
     max_depth : int, optional
         Deeper splits are summed up in a grey box. By default, as deep as stays legible.
+    labels : dict, Series or function, optional
+        By item, the name to show. An item that it lacks keeps its own.
+    parties : dict, Series or function, optional
+        By item, its party or any other category. Each gets a colour and a line in a legend.
+    colors : dict, Series or function, optional
+        Matplotlib colours by party, or by item if there are no `parties`.
     ax : Axes, optional
+        The drawing takes a tighter layout if it would be small here.
 
     Returns
     -------
     Axes
     """
-    return hierarchy_canvas(model, support, max_depth).draw(ax)
+    room = None
+    if ax is not None:
+        share, figure = ax.get_position(original=True), ax.figure.bbox
+        points = 72 / ax.figure.dpi
+        room = share.width * figure.width * points, share.height * figure.height * points
+    return hierarchy_canvas(model, support, blocs, max_depth, (labels, parties, colors), room).draw(
+        ax
+    )
 
 
-def _names(labels: Any) -> list[str]:
-    ordered = sorted(labels, key=str) if isinstance(labels, set | frozenset) else labels
-    return [wrapped(label, indent=_HANGING) for label in ordered]
+def _ordered(items: Any) -> Any:
+    return sorted(items, key=str) if isinstance(items, set | frozenset) else items
 
 
-def plot_voter_types(types: pd.DataFrame, *, max_types: int = 10, ax: Axes | None = None) -> Axes:
+def plot_voter_types(
+    types: pd.DataFrame,
+    *,
+    max_types: int = 10,
+    labels: Any = None,
+    parties: Any = None,
+    colors: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw each type of voter's share, favourite items and blocs.
 
     Parameters
@@ -105,6 +206,8 @@ def plot_voter_types(types: pd.DataFrame, *, max_types: int = 10, ax: Axes | Non
         The result of `RiffleEnsemble.voter_types`.
     max_types : int, default 10
         How many of the largest types to show.
+    labels, parties, colors : dict, Series or function, optional
+        As in `plot_hierarchy`.
     ax : Axes, optional
 
     Returns
@@ -114,9 +217,9 @@ def plot_voter_types(types: pd.DataFrame, *, max_types: int = 10, ax: Axes | Non
     types = check_frame(types, ["share", "favourites", "blocs"])
     check_number("max_types", max_types, 1, whole=True)
     shown = types.nlargest(max_types, "share")
-    favourites = [Canvas() for _ in range(len(shown))]
-    for part, labels in zip(favourites, shown["favourites"], strict=True):
-        part.text(0, 2, "\n".join(_names(labels)))
+    groups = [*shown["favourites"], *(bloc for blocs in shown["blocs"] for bloc in blocs)]
+    style = ItemStyle((item for group in groups for item in group), labels, parties, colors)
+    favourites = [style.listing(_ordered(items)) for items in shown["favourites"]]
     columns = {"Share": 0.0, "Favourites": 125.0}
     columns["Blocs"] = 145 + max(60, *(part.width for part in favourites))
     canvas = Canvas()
@@ -128,11 +231,15 @@ def plot_voter_types(types: pd.DataFrame, *, max_types: int = 10, ax: Axes | Non
         top = canvas.height + 10
         canvas.text(26, top + 2, f"{share:.0%}", align="right")
         canvas.box(31, top + 2, 80 * share / shown["share"].max(), 12, BLUE, tint=1)
-        canvas.place(part, columns["Favourites"], top)
-        boxes = [framed("\n".join(flow(_names(bloc), 150)), BLUE, SMALL) for bloc in blocs]
+        canvas.place(part, columns["Favourites"], top + 2)
+        names = [style.listing(_ordered(bloc), 150, SMALL) for bloc in blocs]
+        boxes = [
+            framed(own, SILVER if style.colours else BLUE, SMALL, is_text=True) for own in names
+        ]
         canvas.place(side_by_side(boxes, 5, 560), columns["Blocs"], top)
     for y in rules:
         canvas.line([(0, y), (canvas.width, y)], FAINT)
+    style.add_legend(canvas)
     if len(types) > len(shown):
         canvas.caption(f"and {counted(len(types) - len(shown), 'smaller type')}")
     return canvas.draw(ax)

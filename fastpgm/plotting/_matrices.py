@@ -1,57 +1,123 @@
 """Heat maps and tables."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
+from matplotlib.patches import Patch
+from matplotlib.transforms import ScaledTranslation
 
 from fastpgm.core.frames import to_pandas
 from fastpgm.plotting._canvas import Canvas, measure
-from fastpgm.plotting._style import FAINT, INK, PLAIN, axes_for, check_frame, heading, wrapped
+from fastpgm.plotting._items import ItemStyle
+from fastpgm.plotting._style import (
+    FAINT,
+    INK,
+    PLAIN,
+    add_legend,
+    axes_for,
+    check_frame,
+    heading,
+    wrapped,
+)
 
 _MOST_TICKS = 60
 _MOST_ANNOTATED = 20  # rows or columns
 
 
-def _ticks(labels: Iterable[Any]) -> tuple[list[int], list[str]]:
-    """Return positions and texts, thinned out if there are too many to read."""
-    texts = [wrapped(label, 30) for label in labels]
+class _Plain(NamedTuple):
+    """A row or column that is no item, though an item may have the same label."""
+
+    text: Any
+
+
+def _axis(index: pd.Index) -> list[Any]:
+    return list(map(_Plain, index) if index.name == "rank" else index)
+
+
+def _ticks(labels: Sequence[Any], style: ItemStyle, most: int) -> tuple[list[int], list[str]]:
+    """Return positions and texts, thinned out if there are more than `most` lines to read."""
+    texts = [wrapped(x.text if isinstance(x, _Plain) else style.name(x), 30) for x in labels]
     n_lines = 1 + max(text.count("\n") for text in texts)
-    step = -(-len(texts) * n_lines // _MOST_TICKS)
+    step = -(-len(texts) * n_lines // most)
     return list(range(0, len(texts), step)), texts[::step]
+
+
+def _mark_parties(ax: Axes, rows: Sequence[Any], columns: Sequence[Any], style: ItemStyle) -> None:
+    """Put a square of each item's colour between its label and the matrix."""
+    for axis, items in [("y", rows), ("x", columns)]:
+        marked = {at: style.colours[x] for at, x in enumerate(items) if x in style.colours}
+        if not marked:
+            continue
+        points = np.column_stack([list(marked), np.zeros(len(marked))])
+        edge, shift = ax.get_xaxis_transform(), (0.0, -6 / 72)
+        if axis == "y":
+            points, edge, shift = points[:, ::-1], ax.get_yaxis_transform(), (-6 / 72, 0.0)
+        outside = edge + ScaledTranslation(*shift, ax.figure.dpi_scale_trans)
+        colours = list(marked.values())
+        ax.scatter(
+            points[:, 0],
+            points[:, 1],
+            36,
+            colours,
+            marker="s",
+            transform=outside,
+            clip_on=False,
+            lw=0,
+            in_layout=False,
+        )
+        getattr(ax, f"{axis}axis").set_tick_params(pad=12)
 
 
 def _show(
     values: np.ndarray,
-    rows: Iterable[Any],
-    columns: Iterable[Any],
-    label: str | None,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    style: ItemStyle,
     cell: float,
     ax: Axes | None,
+    n_panels: int = 1,
     **colours: Any,
 ) -> tuple[Axes, Any]:
-    """Draw a matrix with its labels and colour bar, in cells of about `cell` inches."""
-    (y, y_texts), (x, x_texts) = _ticks(rows), _ticks(columns)
+    """Draw a matrix with its labels, in cells of about `cell` inches."""
+    stretch = 1 + (n_panels - 1) / 4
+    y, y_texts = _ticks(rows, style, _MOST_TICKS)
+    x, x_texts = _ticks(columns, style, int(_MOST_TICKS * stretch))
     side, foot = (max(measure(text)[0] for text in texts) / 72 for texts in (y_texts, x_texts))
     width, height = (
-        min(max(n * cell, 2.5, len(texts) * max(measure(text)[1] for text in texts) / 72), 11)
-        for n, texts in zip(values.shape[::-1], (x_texts, y_texts), strict=True)
+        min(max(n * cell, 2.5, len(texts) * max(measure(text)[1] for text in texts) / 72), most)
+        for n, texts, most in [(len(columns), x_texts, 11 * stretch), (len(rows), y_texts, 11)]
     )
     turned = foot > 0.9 * width / len(x)
-    ax = axes_for(ax, width + side + 1.6, height + foot * turned + 1.0)
+    key = max((measure(wrapped(name, 60))[0] / 72 + 0.5 for name in style.legend), default=0)
+    ax = axes_for(ax, width + side + key + 1.6 * stretch, height + foot * turned + 1.0)
     image = ax.imshow(np.ma.masked_invalid(values), aspect="auto", interpolation="none", **colours)
     ax.set_yticks(y, y_texts, fontsize="small", **PLAIN)
     ax.set_xticks(x, x_texts, fontsize="small", rotation=90 * turned, **PLAIN)
+    ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     ax.tick_params(length=0)
     ax.grid(False)
     ax.spines[:].set_visible(False)
-    bar = ax.figure.colorbar(image, ax=ax, fraction=0.04, pad=0.02, aspect=30)
-    bar.set_label(label or "", **PLAIN)
+    _mark_parties(ax, rows, columns, style)
     return ax, image
+
+
+def _add_keys(ax: Axes, scales: Sequence[tuple[Any, str | None]], style: ItemStyle) -> None:
+    """Add a colour bar for each image and title, and beyond them the legend of parties."""
+    bars = []
+    for image, title in reversed(scales):
+        bars.append(ax.figure.colorbar(image, ax=ax, fraction=0.04, pad=0.02, aspect=30))
+        bars[-1].set_label(title or "", **PLAIN)
+    if style.legend:
+        outer = bars[0].ax
+        beyond = outer.transAxes + ScaledTranslation(0.85, 0, ax.figure.dpi_scale_trans)
+        entries = [(Patch(color=colour), name) for name, colour in style.legend.items()]
+        where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "bbox_transform": beyond}
+        add_legend(outer, entries, handlelength=0.8, **where)
 
 
 def plot_heatmap(
@@ -60,6 +126,9 @@ def plot_heatmap(
     label: str | None = None,
     center: float | None = None,
     fmt: str | None = ".2f",
+    labels: Any = None,
+    parties: Any = None,
+    colors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a matrix in colours, such as rank marginals or pairwise probabilities.
@@ -67,13 +136,16 @@ def plot_heatmap(
     Parameters
     ----------
     matrix : DataFrame
-        Its index and columns label the axes. A missing cell stays blank.
+        Its index and columns label the axes. A missing cell stays blank, as does the diagonal
+        of `pairwise_marginals`, whose axes are named "item" and "above".
     label : str, optional
         The title of the colour bar.
     center : float, optional
         A neutral value, such as 0.5, from which two colours diverge.
     fmt : str or None, default ".2f"
         How to write the values in the cells of a matrix up to 20 by 20. None leaves them out.
+    labels, parties, colors : dict, Series or function, optional
+        As in `plot_hierarchy`.
     ax : Axes, optional
 
     Returns
@@ -82,6 +154,11 @@ def plot_heatmap(
     """
     matrix = check_frame(pd.DataFrame(to_pandas(matrix)), [])
     values = matrix.to_numpy(float, na_value=np.nan)
+    rows, columns = _axis(matrix.index), _axis(matrix.columns)
+    items = [label for label in (*rows, *columns) if not isinstance(label, _Plain)]
+    style = ItemStyle(items, labels, parties, colors)
+    if {matrix.index.name, matrix.columns.name} == {"item", "above"}:
+        values = np.where([[row == column for column in columns] for row in rows], np.nan, values)
     texts = {}
     if fmt is not None and max(values.shape) <= _MOST_ANNOTATED:
         texts = {at: format(v, fmt) for at, v in np.ndenumerate(values) if np.isfinite(v)}
@@ -89,7 +166,8 @@ def plot_heatmap(
     colours = (
         {"cmap": "viridis"} if center is None else {"cmap": "RdBu", "norm": CenteredNorm(center)}
     )
-    ax, image = _show(values, matrix.index, matrix.columns, label, cell, ax, **colours)
+    ax, image = _show(values, rows, columns, style, cell, ax, **colours)
+    _add_keys(ax, [(image, label)], style)
     for (row, column), text in texts.items():
         is_dark = np.dot(image.to_rgba(values[row, column])[:3], (0.3, 0.59, 0.11)) < 0.5
         ax.text(column, row, text, ha="center", va="center", size=8, c="white" if is_dark else INK)
@@ -98,13 +176,22 @@ def plot_heatmap(
     return ax
 
 
-def plot_second_preferences(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw observed and modelled second choices side by side, on one colour scale.
+def plot_second_preferences(
+    frame: pd.DataFrame,
+    *,
+    labels: Any = None,
+    parties: Any = None,
+    colors: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw observed and modelled second choices on one colour scale, and their residuals.
 
     Parameters
     ----------
     frame : DataFrame
         The result of a ranking model's `second_preferences`.
+    labels, parties, colors : dict, Series or function, optional
+        As in `plot_hierarchy`.
     ax : Axes, optional
 
     Returns
@@ -118,10 +205,22 @@ def plot_second_preferences(frame: pd.DataFrame, *, ax: Axes | None = None) -> A
     rows, columns = (np.array([place[item] for item in frame[c]]) for c in ("first", "second"))
     values = np.full((len(firsts), 2 * n + 1), np.nan)
     values[rows, columns], values[rows, columns + n + 1] = frame["observed"], frame["modelled"]
-    label = "share, given the first choice"
-    ax, _ = _show(values, firsts, [*items, "", *items], label, 0.27, ax, cmap="viridis", vmin=0)
+    style, across = ItemStyle(items, labels, parties, colors), [*items, _Plain("")] * 2 + items
+    ax, shares = _show(values, firsts, across, style, 0.24, ax, 3, cmap="viridis", vmin=0)
+    residuals = ax.imshow(
+        np.ma.masked_invalid(values[:, :n] - values[:, n + 1 :]),
+        "RdBu",
+        CenteredNorm(0),
+        aspect="auto",
+        interpolation="none",
+        extent=(2 * n + 1.5, 3 * n + 1.5, len(firsts) - 0.5, -0.5),
+    )
+    scales = [(shares, "share, given the first choice"), (residuals, "observed less modelled")]
+    _add_keys(ax, scales, style)
     titles = ax.secondary_xaxis("top")
-    titles.set_xticks([(n - 1) / 2, (3 * n + 1) / 2], ["observed", "modelled"], weight="bold")
+    titles.set_xticks(
+        (n - 1) / 2 + (n + 1) * np.arange(3), ["observed", "modelled", "residual"], weight="bold"
+    )
     titles.tick_params(length=0)
     titles.spines["top"].set_visible(False)
     ax.set(xlabel="second choice", ylabel="first choice")

@@ -78,9 +78,12 @@ def lay_out(root: Node, stem: float = 8, gap: float = 4, align_leaves: bool = Fa
 
 
 def cut_to_fit(
-    draw: Callable[[int], tuple[Canvas, bool]], max_depth: int | None, height: float
+    draw: Callable[[int], tuple[Canvas, bool]],
+    max_depth: int | None,
+    height: float,
+    width: float = _WIDEST,
 ) -> Canvas:
-    """Draw to `max_depth`, or else as deep as stays legible and within `height`.
+    """Draw to `max_depth`, or else as deep as stays legible and within `height` and `width`.
 
     `draw` takes a depth, and returns the drawing and whether anything was cut off.
     """
@@ -92,7 +95,7 @@ def cut_to_fit(
         if not is_cut:
             break
         deeper, is_cut = draw(depth)
-        if deeper.width > _WIDEST or deeper.height > height:
+        if deeper.width > width or deeper.height > height:
             break
         best = deeper
     return best

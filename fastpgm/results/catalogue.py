@@ -23,7 +23,7 @@ TITLES = {
     "figure-5": "Figure 5: the hierarchy of the APA election",
     "figure-6": "Figure 6: the hierarchy of the Meath election",
     "refinement": "Recovering the full tree of Figure 3(a), with and without refinement",
-    "meath-blocs": "The refined hierarchy of all Meath ballots, with each group's support",
+    "meath-blocs": "The refined hierarchy of all Meath ballots, with cohesion and support",
     "held-out-ballots": "Riffle models against a sequential choice model, on held-out ballots",
     "network-growth": "A small cutset network growing split by split",
     "slides-table": "The slides' table: 18 data sets by 8 methods, ours beside theirs",
@@ -74,7 +74,8 @@ def _election(title: str, frame: pd.DataFrame) -> Any:
 
 
 def _blocs(frame: pd.DataFrame) -> Any:
-    return plotting.plot_hierarchy(frame.attrs["hierarchy"], support=frame.attrs["support"])
+    hierarchy, support, blocs = (frame.attrs[key] for key in ("hierarchy", "support", "blocs"))
+    return plotting.plot_hierarchy(hierarchy, support=support, blocs=pd.DataFrame(blocs))
 
 
 def _held_out(frame: pd.DataFrame) -> Any:

@@ -7,6 +7,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from cell_helpers import draws, traces
@@ -123,6 +124,19 @@ def test_groups_prints_plots_and_saves(capsys):
         assert "100%  " + ", ".join(f"Ca$h {item}" for item in sorted(leaf)) in out
     assert Path("g.png").read_bytes().startswith(PNG)
     assert len(fastpgm.load("g.model").hierarchy_.leaves()) == 2
+
+
+def test_groups_tells_blocs_from_popularity(capsys):
+    keys = np.linspace(1.5, -1.5, 6) + np.random.default_rng(0).gumbel(size=(2000, 6))
+    for has_bloc in (False, True):
+        keys[: 1000 * has_bloc, 4] = keys[: 1000 * has_bloc, 1] - 1e-9
+        ballots = fastpgm.Rankings.from_orders(np.argsort(-keys), range(6))
+        ballots.to_frame().add_prefix("c").to_csv("poll.csv", index=False)
+        options = ["--layout", "ranks", "--resamples", "0", "--max-leaf-size", "2"]
+        assert main(["groups", "poll.csv", *options]) == 0
+        out = capsys.readouterr().out
+        assert bool(re.search(r"^yes ", out, re.M)) == has_bloc
+        assert bool(re.search(r"^yes +\d\.\d\d +<0.001 +c1, c4$", out, re.M)) == has_bloc
 
 
 @pytest.mark.parametrize(

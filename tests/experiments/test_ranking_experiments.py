@@ -70,7 +70,9 @@ def test_elections(real_data):
     assert stable["major party leaves"] == stable["top partition"] == 1
     hierarchy, chain = experiments.meath_likelihoods([2000], 3).itertuples()
     assert hierarchy.low > chain.high
-    assert experiments.meath_blocs(2).set_index("group")["support"].filter(like="Bruton").max() == 1
+    with_bruton = experiments.meath_blocs(2).set_index("group").filter(like="Bruton", axis=0)
+    assert with_bruton["support"].max() == 1
+    assert with_bruton["cohesion"].idxmax().count("F.G.") == 3
 
 
 def test_held_out_ballots(real_data):

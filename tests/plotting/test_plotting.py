@@ -75,6 +75,9 @@ PLOTS = {
     "second": lambda ax: plotting.plot_second_preferences(
         fastpgm.RiffleModel.second_preferences(*riffle()), ax=ax
     ),
+    "interleavings": lambda ax: plotting.plot_interleavings(
+        riffle()[0].interleavings(), parties=len, ax=ax
+    ),
     "types": lambda ax: plotting.plot_voter_types(
         pd.DataFrame([{"share": 1.0, "favourites": LABELS, "blocs": FOODS.leaves()}]), ax=ax
     ),
