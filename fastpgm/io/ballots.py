@@ -4,83 +4,25 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fastpgm.core.checks import brief, check_choice
 from fastpgm.core.errors import arg
-from fastpgm.io import words
-from fastpgm.io.detection import detect
-from fastpgm.io.elections import election_format, read_blt, read_preflib
-from fastpgm.io.layouts import Layouts, has_header
+from fastpgm.io.choice import read_ballots
+from fastpgm.io.formats import DOCUMENTS, SHEETS
+from fastpgm.io.formats.columns import Columns
+from fastpgm.io.header import ballots_have_header
 from fastpgm.io.policies import POLICIES, Marks, apply_policies
-from fastpgm.io.sheet import Sheet, as_texts, missing_codes, read_grid, split_header
-from fastpgm.io.source import File, Report, reading
-from fastpgm.rankings.data import MAX_BALLOTS, Rankings, check_items
+from fastpgm.io.sheet import Sheet, as_texts, missing_codes, read_sheet
+from fastpgm.io.source import File, Source, reading
+from fastpgm.io.tables import read_column
+from fastpgm.rankings.data import Rankings, check_items
 
-_ELECTIONS = {"preflib": read_preflib, "blt": read_blt}
-LAYOUTS = ("ranks", "orders", "cell", "long", *_ELECTIONS)
-
-
-def _counts(sheet: Sheet, column: int, report: Report) -> np.ndarray:
-    grid, name = sheet.body.columns([column]), sheet.names[column]
-    counts = grid.map(words.parse_count, float)
-    advice = f"pass {arg('count', False)} if the column is something else"
-    grid.refuse(np.isnan(counts), f"is not a whole number of voters; {advice}", [name])
-    grid.refuse(counts > MAX_BALLOTS, f"voters are more than the limit of {MAX_BALLOTS:,}", [name])
-    report.note(f"rows whose {name!r} was read as a number of voters", len(counts))
-    return counts[:, 0].astype(np.int64)
+LAYOUTS = (*SHEETS, *DOCUMENTS)
 
 
-def _keep_one_question(sheet: Sheet, spare: list[int], question: str | None) -> None:
-    """Keep a long table's rows for one question, where a column tells several apart."""
-    column = next((j for j in spare if words.is_named(sheet.names[j], words.QUESTION)), None)
-    if column is None:
-        if question is not None:
-            raise ValueError(f"{arg('question')} needs a column named question, contest or race")
-        return
-    asked = sheet.body.columns(column)
-    titles = asked.values()
-    if question is not None:
-        sheet.body = sheet.body.rows(
-            asked.cells == asked.used()[words.match_question(question, titles)]
-        )
-    elif len(titles) > 1:
-        raise ValueError(
-            f"there are several questions ({brief(titles)}); choose one with {arg('question')}"
-        )
-
-
-def _read_sheet(
-    reader: Layouts, layout: str | None, columns: Any, question: str | None, count: Any
-) -> Marks:
-    sheet, report = reader.sheet, reader.report
-    if not len(sheet.body):
-        raise ValueError("there is a header, but no ballot under it")
-    counters = [] if count is None or count is False else sheet.find("count", count)
-    everything = [j for j in range(len(sheet.names)) if j not in counters]
-    chosen = everything if columns is None else sheet.find("columns", columns)
-    found = detect(reader, chosen, columns is not None, layout, question)
-    spare = [j for j in everything if j not in found.columns]
-    if found.layout == "long":
-        if counters:
-            raise ValueError(f"{arg('count')} does not go with {arg('layout', 'long')}")
-        _keep_one_question(sheet, spare, question)
-    elif count is None:
-        counters = [j for j in spare if words.is_named(sheet.names[j], words.COUNT)]
-    if len(counters) > 1:
-        names = brief(sheet.names[j] for j in counters)
-        raise ValueError(f"{names} could each count the voters; choose one with {arg('count')}")
-    report.name("columns set aside", (sheet.names[j] for j in spare if j not in counters))
-    if counters or found.layout == "long":  # here an empty row stands for no voter
-        report.note("empty rows dropped", np.sum(~sheet.body.cells.any(axis=1)))
-        sheet.body = sheet.body.rows(sheet.body.cells.any(axis=1))
-    marks: Marks = getattr(reader, found.layout)(found.columns)
-    if layout is None and found.layout == "orders" and all(map(str.isdigit, marks.items)):
-        report.note(
-            "columns read as holding items' numbers, not ranks (see layout=)", len(found.columns)
-        )
-    if counters:
-        marks.counts = _counts(sheet, counters[0], report)
-    return marks
+def _document(source: Source) -> str | None:
+    return next((name for name, form in DOCUMENTS.items() if form.recognises(source)), None)
 
 
 def _declare(marks: Marks, items: list[str]) -> None:
@@ -93,6 +35,13 @@ def _declare(marks: Marks, items: list[str]) -> None:
     marks.items, marks.numbers = items, table[marks.numbers]
 
 
+def _voters(table: Sheet, keep: Any, lines: np.ndarray) -> pd.DataFrame:
+    """Return the columns to keep, from the rows that start on some lines."""
+    rows = table.body.rows(np.searchsorted(table.body.lines, lines))
+    kept = table.find("keep", keep)
+    return pd.DataFrame({table.names[j]: read_column(rows.columns(j)) for j in kept})
+
+
 def read_rankings(
     file: File,
     *,
@@ -100,6 +49,7 @@ def read_rankings(
     question: str | None = None,
     columns: Iterable[str] | None = None,
     count: str | bool | None = None,
+    keep: Iterable[str] | None = None,
     items: Iterable[Any] | None = None,
     unranked: str = "below",
     ties: str = "truncate",
@@ -116,7 +66,7 @@ def read_rankings(
     delimiter: str | None = None,
     encoding: str | None = None,
 ) -> Rankings:
-    """Read ballots from a PrefLib, BLT, CSV, TSV or xlsx file.
+    """Read ballots from a CSV file, a workbook, or one of the formats made for elections.
 
     Most files need no arguments. Where one can be read in two ways, the error names the argument
     that settles it. Whatever was changed, set aside or assumed is counted in ``ballots.report``
@@ -126,9 +76,10 @@ def read_rankings(
     ----------
     file : path-like or open file
         It may be compressed with gzip.
-    layout : {"ranks", "orders", "cell", "long", "preflib", "blt"}, optional
-        The first four are a spreadsheet with a column per item, a column per rank, one cell
-        holding the order, and one row per judge and item.
+    layout : str, optional
+        For a spreadsheet: "ranks", a column per item; "orders", a column per rank; "cell", one
+        cell holding the order; "long", a row per judge and item; or "marks", a column of 0 and 1
+        per item and rank. For other files: "preflib", "blt", "scottish" or "votekit".
     question : str, optional
         Words from the question to read, where the file has several.
     columns : list of str, optional
@@ -137,16 +88,20 @@ def read_rankings(
     count : str or False, optional
         The column that says how many voters a row stands for. By default, one with a name such
         as "Count" or "Voters".
+    keep : list of str, optional
+        Columns to carry along as ``ballots.voters``, such as the precinct. In the long layout a
+        judge's first row gives them.
     items : list, optional
         All the items, in the order wanted. They match the file's names by their text, and name
         the columns of ranks without a header. By default the file's names, as strings.
     unranked : {"below", "unknown"}
         Whether the items that a ballot leaves out rank below those it lists, or were not judged.
-    ties : {"truncate", "drop", "error"}
-        End the ballot before a tie, drop the ballot, or refuse the file. A tie in a ballot's last
-        place always means unranked.
+    ties : {"truncate", "drop", "error", "keep"}
+        End the ballot before a tie, drop the ballot, refuse the file, or keep the tie. Under the
+        first three, a tie in a ballot's last place means unranked if unranked items are "below",
+        and is kept if they are "unknown".
     overvotes : {"truncate", "skip", "drop", "error"}
-        The same for a rank marked "overvote"; "skip" reads on past it.
+        The first three, for a rank marked "overvote"; "skip" reads on past it.
     skipped : {"close", "truncate", "drop", "error"}
         For an unused rank; "close" moves the later choices up.
     repeats : {"first", "truncate", "drop", "error"}
@@ -158,7 +113,7 @@ def read_rankings(
     first_rank : {0, 1}, optional
         The best rank. With 1, a rank of 0 means unranked.
     separator : str, optional
-        What stands between the items in one cell.
+        What stands between the items in one cell. In a column per rank, it marks an overvote.
     header : bool, optional
         Whether the first row names the columns. Without one they are "1", "2" and so on.
     skip_rows, sheet, delimiter, encoding : optional
@@ -183,12 +138,13 @@ def read_rankings(
     check_choice("first_rank", first_rank, [None, 0, 1])
     labels = () if items is None else check_items(items)
     declared = list(check_items(as_texts(labels))) if labels else []
+    keep = as_texts(keep) or None
     with reading(file, encoding) as source:
         report = source.report
         if not source.is_workbook:
-            layout = layout or election_format(source)
-        if layout in _ELECTIONS:
-            for_sheets = [question, columns, count, missing, first_rank, separator]
+            layout = layout or _document(source)
+        if layout in DOCUMENTS:
+            for_sheets = [question, columns, count, keep, missing, first_rank, separator]
             if source.is_workbook or any(
                 value is not None for value in [*for_sheets, header, skip_rows, sheet, delimiter]
             ):
@@ -196,19 +152,34 @@ def read_rankings(
                     f"a {layout} file is text, and takes only {arg('items')}, unranked=, "
                     f"{arg('encoding')} and the policies"
                 )
-            marks = _ELECTIONS[layout](source.text, report)
+            marks = DOCUMENTS[layout].read(source)
         else:
-            grid = read_grid(source, sheet, delimiter, skip_rows, keep_empty=empty != "drop")
-            if header is None:
-                header = has_header(grid)
-                report.note("first rows read as a ballot, not a header (see header=)", not header)
-            table = split_header(grid, header, report)
-            reader = Layouts(table, report, declared, missing_codes(missing), separator, first_rank)
-            marks = _read_sheet(reader, layout, columns, question and str(question), count)
+            table = read_sheet(
+                source,
+                sheet=sheet,
+                delimiter=delimiter,
+                skip_rows=skip_rows,
+                header=header,
+                keep_empty=empty != "drop",
+                has_header=ballots_have_header,
+            )
+            everything, absent = list(range(len(table.names))), missing_codes(missing)
+            view = Columns(
+                table, everything, report, layout, declared, absent, separator, first_rank
+            )
+            marks = read_ballots(
+                view, columns, None if question is None else str(question), count, keep
+            )
         if declared:
             _declare(marks, declared)
-        codes = apply_policies(marks, policies, report) if marks.items else np.empty(0)
-        if not len(codes):
+        codes, counts = np.empty(0), np.zeros(0, int)
+        if marks.items:
+            codes, counts = apply_policies(marks, policies, unranked, report)
+        if not counts.any():
             reasons = "".join(f"; {what}: {n:,}" for what, n in report.items())
             raise ValueError(f"no ballot ranks an item{reasons}")
-        return Rankings._from_codes(codes, labels or marks.items, unranked, report)
+        rows = np.repeat(np.arange(len(codes)), counts)
+        voters = _voters(table, keep, marks.lines).take(rows) if keep else None
+        return Rankings._from_codes(
+            codes[rows], labels or marks.items, unranked, report, voters=voters
+        )

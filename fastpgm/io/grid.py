@@ -1,25 +1,34 @@
 """Rows of text as a matrix of numbers, so that each distinct text is looked at only once."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count, islice
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 
-from fastpgm.core.errors import arg
-from fastpgm.io.source import Report
 from fastpgm.rankings.data import MAX_CELLS
 
 Row = tuple[int, Sequence[str]]  # a line's number and its fields
+SAMPLE = 2000  # rows that a sheet is judged on
 
-_DELIMITERS = "\t,;|"
 _BLANKS = " \t\n\r\v\f\xa0\u2007\u2009\u202f\u200b\u200e\u200f\u2060\u3000\ufeff"
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NEEDLESS_ZEROS = re.compile(r"^(-?[0-9]+)[.,](0|00|0{4,})$")  # 9.000 may be nine thousand
+
+
+def is_number(text: str) -> bool:
+    """Tell whether a text is a plain number."""
+    return bool(_NUMBER.fullmatch(text))
+
+
+def without_zeros(text: str) -> str:
+    """Return a whole number such as 9.0 as 9, and any other text as it is."""
+    return _NEEDLESS_ZEROS.sub(r"\1", text)
 
 
 def tidy(text: str) -> str:
@@ -38,6 +47,20 @@ def look_alikes(labels: Iterable[str]) -> list[str]:
     return [label for group in groups.values() if len(group) > 1 for label in group]
 
 
+def check_rectangle(widths: np.ndarray, lines: np.ndarray, usual_width: int = 0) -> None:
+    """Refuse to pad rows to the widest if that is past the limit, or far past their content."""
+    width = int(widths.max(initial=0))
+    size = len(widths) * width
+    if size > MAX_CELLS or (width > usual_width and size > max(5e6, 50 * widths.sum())):
+        fault = (
+            f"more than the limit of {MAX_CELLS:,} cells" if size > MAX_CELLS else "mostly empty"
+        )
+        raise ValueError(
+            f"line {lines[np.argmax(widths)]} has {width:,} cells, and {len(widths):,} rows of "
+            f"that length would be {fault}"
+        )
+
+
 @dataclass
 class Grid:
     """A rectangle of cells, each the number of its text. Number 0 is the empty text."""
@@ -48,29 +71,28 @@ class Grid:
     widths: np.ndarray  # how many fields each row had
 
     @classmethod
-    def from_rows(cls, rows: Iterable[Row]) -> Self:
-        """Gather rows of any lengths."""
+    def from_rows(cls, rows: Iterable[Row], usual_width: int = 0) -> Self:
+        """Gather rows of any lengths. Up to `usual_width`, a long one among short is no fault."""
         raw: dict[str, int] = defaultdict(count().__next__)
-        lines: list[int] = []
-        widths: list[int] = []
-
-        def fields_of(row: Row) -> Sequence[str]:
-            lines.append(row[0])
-            widths.append(len(row[1]))
-            return row[1]
-
-        flat = np.fromiter(map(raw.__getitem__, chain.from_iterable(map(fields_of, rows))), "i4")
-        width = max(widths, default=0)
-        if len(lines) * width > MAX_CELLS:
-            raise ValueError(
-                f"{len(lines):,} rows of up to {width:,} cells (line {lines[widths.index(width)]}) "
-                f"are more than the limit of {MAX_CELLS:,} cells"
-            )
+        number_of, numbers = raw.__getitem__, array("i")
+        starts: list[int] = []
+        sizes: list[int] = []
+        for line, fields in rows:
+            starts.append(line)
+            sizes.append(len(fields))
+            numbers.extend(map(number_of, fields))
         texts = {"": 0}
         tidied = np.array([texts.setdefault(tidy(text), len(texts)) for text in raw], np.int32)
-        cells = np.zeros((len(lines), max(width, 1)), np.int32)
-        cells[np.arange(cells.shape[1]) < np.array(widths)[:, None]] = tidied[flat]
-        return cls(cells, list(texts), np.array(lines), np.array(widths))
+        flat, lines, widths = tidied[np.asarray(numbers)], np.array(starts), np.array(sizes, int)
+        lengths = widths
+        if len(widths) * widths.max(initial=0) > 2 * len(flat):  # empty cells need not widen it
+            places = np.arange(len(flat)) - np.repeat(widths.cumsum() - widths, widths)
+            last = max(min(widths.max(), 200) - 1, places[flat > 0].max(initial=0))
+            flat, lengths = flat[places <= last], np.minimum(widths, last + 1)
+        check_rectangle(lengths, lines, usual_width)
+        cells = np.zeros((len(lines), lengths.max(initial=1)), np.int32)
+        cells[np.arange(cells.shape[1]) < lengths[:, None]] = flat
+        return cls(cells, list(texts), lines, lengths)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -114,68 +136,3 @@ class Grid:
             row, column = divmod(int(np.argmax(bad)), bad.shape[1])
             place = f"line {self.lines[row]}" + (f", column {names[column]!r}" if names else "")
             raise ValueError(f"{place}: {self.texts[self.cells[row, column]][:60]!r} {fault}")
-
-
-def _records(text: str, delimiter: str, quoted: bool = True) -> Iterator[Row]:
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
-    )
-    line = 1
-    try:
-        for fields in reader:
-            yield line, fields
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"line {line} has a quotation mark that is stray or never closed ({error}); "
-            "quote the whole cell, and double the marks inside it"
-        ) from None
-
-
-def _unpad(text: str, delimiter: str) -> str:
-    """Remove the spaces after closing quotes, which aligned files have and `csv` refuses."""
-    stop = re.escape(delimiter)
-    if delimiter == " " or not re.search(rf'" +(?:{stop}|$)', text, re.MULTILINE):
-        return text
-    return re.sub(rf'((?:^|(?<={stop})) *"[^"]*(?:""[^"]*)*") *', r"\1", text, flags=re.MULTILINE)
-
-
-def _fit(sample: str, delimiter: str) -> tuple[float, int]:
-    """Rate a delimiter by how many rows it splits, and into the same number of fields."""
-    widths = []
-    try:
-        for _, fields in islice(_records(_unpad(sample, delimiter), delimiter), 500):
-            if any(fields):
-                widths.append(len(fields))
-    except ValueError:
-        pass  # the rows so far still count: the sample may end inside a cell
-    split = Counter(width for width in widths if width > 1)
-    if 2 * split.total() <= len(widths):
-        return 0, 0
-    width, n_alike = split.most_common(1)[0]
-    return (split.total() + n_alike) / (len(widths) + 1), width
-
-
-def read_delimited(text: str, suffix: str, delimiter: str | None, report: Report) -> Grid:
-    """Split CSV text, finding its delimiter if none is given."""
-    if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):  # Excel's convention
-        text, delimiter = text[hint.end() :], delimiter or hint[1]
-    if delimiter is None:
-        usual = "\t" if suffix in (".tsv", ".tab") else ","
-        sample = text[:200_000]
-        delimiter = max(usual + _DELIMITERS, key=lambda each: _fit(sample, each))
-    if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\n\r':
-        raise ValueError(
-            f"{arg('delimiter')} must be one character, such as ';'; got {delimiter!r}"
-        )
-    try:
-        return Grid.from_rows(_records(_unpad(text, delimiter), delimiter))
-    except ValueError:
-        if delimiter != "\t":
-            raise
-    report.note("files whose quotation marks were read as text")  # as plain TSV has it
-    return Grid.from_rows(_records(text, delimiter, quoted=False))

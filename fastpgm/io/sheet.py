@@ -1,6 +1,7 @@
-"""Finding the table in a CSV file or a worksheet: its header, its rows, and what surrounds them."""
+"""Where the data starts and ends in a CSV file or a worksheet. Both readers ask here."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +9,13 @@ import numpy as np
 
 from fastpgm.core.checks import brief, check_choice, check_number
 from fastpgm.core.errors import arg
-from fastpgm.io.grid import Grid, read_delimited, tidy
+from fastpgm.io.delimited import read_delimited
+from fastpgm.io.grid import Grid, is_number, tidy, without_zeros
+from fastpgm.io.header import Header, check_header, read_header
 from fastpgm.io.source import Report, Source, distinct
 from fastpgm.io.workbook import read_workbook
 
 _MOST_NOTES = 30  # rows above or below a table
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_NEEDLESS_ZEROS = re.compile(r"^(-?[0-9]+)[.,](0|00|0{4,})$")  # 9.000 may be nine thousand
-
-
-def is_number(text: str) -> bool:
-    """Tell whether a text is a plain number."""
-    return bool(_NUMBER.fullmatch(text))
 
 
 def as_texts(values: Any) -> list[str]:
@@ -28,11 +24,6 @@ def as_texts(values: Any) -> list[str]:
         return []
     several = not isinstance(values, str) and hasattr(values, "__iter__")
     return [tidy(str(value)) for value in (values if several else [values])]
-
-
-def without_zeros(text: str) -> str:
-    """Return a whole number such as 9.0 as 9, and any other text as it is."""
-    return _NEEDLESS_ZEROS.sub(r"\1", text)
 
 
 def missing_codes(values: Any) -> set[str]:
@@ -47,6 +38,7 @@ class Sheet:
     body: Grid
     names: list[str]
     captions: list[str]  # a survey's full questions, where it has them; else the names
+    titles: list[str]  # the title that spans each column, where its name leaves that out
     has_header: bool
 
     def find(self, argument: str, wanted: Any) -> list[int]:
@@ -110,7 +102,7 @@ def _first_texts(grid: Grid) -> list[str]:
     return [next(filter(None, grid.row(row)))[:40] for row in range(len(grid))]
 
 
-def read_grid(
+def _read_grid(
     source: Source,
     sheet: str | int | None,
     delimiter: str | None,
@@ -122,7 +114,7 @@ def read_grid(
     if source.is_workbook:
         grid = read_workbook(source, sheet)
     elif sheet is not None:
-        raise ValueError(f"{arg('sheet')} is for xlsx workbooks, and this is a text file")
+        raise ValueError(f"{arg('sheet')} is for workbooks, and this is a text file")
     else:
         n_skipped = min(skip_rows or 0, source.text.count("\n") + 1)
         rest = "".join(source.text.split("\n", n_skipped)[n_skipped:])
@@ -151,58 +143,6 @@ def read_grid(
     return grid.rows(is_row)
 
 
-def _is_unlike_body(grid: Grid, row: int) -> bool:
-    """Tell whether a row holds only words, none of which its column repeats further down."""
-    cells = grid.cells[row]
-    recurs = (grid.cells[row + 1 :] == cells).any(axis=0) & (cells > 0)
-    return len(grid) > row + 1 and not recurs.any() and not any(map(is_number, grid.row(row)))
-
-
-def _has_subheader(grid: Grid) -> bool:
-    """Tell whether the second row names the columns that the first leaves to a spanning title."""
-    if len(grid) < 3:
-        return False
-    top, second = grid.cells[:2]
-    spanned = (top == 0) & (np.cumsum(top) > 0) & grid.cells[1:].any(axis=0)
-    if not (spanned.any() and second[spanned].all() and _is_unlike_body(grid, 1)):
-        return False
-    body = grid.rows(slice(2, None))  # among rows of unique words, a header does not stand out
-    return len(body.used()) < int(np.count_nonzero(body.cells)) or any(
-        map(is_number, body.values())
-    )
-
-
-def _is_units(grid: Grid, row: int) -> bool:
-    texts = grid.row(row) if row < len(grid) else ["?"]
-    bracketed = any(texts) and all(re.fullmatch(r"-?|\(.*\)|\[.*\]", text) for text in texts)
-    return bracketed and len(texts) > 1 and _is_unlike_body(grid, row)
-
-
-def _join_headers(top: list[str], second: list[str]) -> list[str]:
-    if all(second) and len(set(second)) == len(second):
-        return second
-    names, title = [], ""
-    for upper, lower in zip(top, second, strict=True):
-        title = upper or title
-        plain = lower in ("", upper, "Response", "Open-Ended Response")  # SurveyMonkey's fillers
-        names.append(upper if plain else f"{title} - {lower}" if title else lower)
-    return names
-
-
-def _read_header(grid: Grid) -> tuple[list[str], list[str], int]:
-    """Return the names, the captions, and how many rows they take."""
-    names = grid.row(0)
-    for row in range(1, min(3, len(grid))):  # Qualtrics writes names, questions and its own keys
-        if any(text.startswith('{"ImportId"') for text in grid.row(row)):
-            return names, grid.row(row - 1), row + 1
-    if len(grid) > 1 and (names[0], grid.row(1)[0]) == ("StartDate", "Start Date"):
-        return names, grid.row(1), 2
-    if _has_subheader(grid):
-        names = _join_headers(names, grid.row(1))
-        return names, names, 2
-    return names, names, 1 + _is_units(grid, 1)
-
-
 def _without_repeated_headers(body: Grid, header: np.ndarray, report: Report) -> Grid:
     """Drop the headers that joining files leaves, if their texts are not also values."""
     matches = body.cells == header
@@ -214,11 +154,10 @@ def _without_repeated_headers(body: Grid, header: np.ndarray, report: Report) ->
     return body
 
 
-def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
+def _split_header(grid: Grid, header: bool, sure: bool, report: Report) -> Sheet:
     """Name the columns. Those without a name take their position, from 1."""
-    check_choice("header", header, [True, False])
-    names = captions = [""] * grid.cells.shape[1]
-    body = grid
+    blank = [""] * grid.cells.shape[1]
+    found, body = Header(0, blank), grid
     if header:
         width = grid.widths[0]
         beyond = grid.cells[:, width:].any(axis=1)
@@ -228,9 +167,11 @@ def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
                 f"{grid.lines[0]}, which was taken as the header; quote a cell that holds the "
                 f"delimiter, or pass {arg('delimiter')}, {arg('skip_rows')} or {arg('header')}"
             )
-        names, captions, n_rows = _read_header(grid)
-        report.note("extra header rows", n_rows - 1)
-        body = _without_repeated_headers(grid.rows(slice(n_rows, None)), grid.cells[0], report)
+        found = read_header(grid, sure, report)
+        report.note("extra header rows", found.n_rows - 1)
+        body = grid.rows(slice(found.n_rows, None))
+        body = _without_repeated_headers(body, grid.cells[0], report)
+    names, captions, titles = found.names, found.captions or found.names, found.titles or blank
     has_cells = np.count_nonzero(body.cells, axis=0)
     kept = [j for j, name in enumerate(names) if name or has_cells[j]]
     if header:
@@ -241,4 +182,26 @@ def split_header(grid: Grid, header: bool, report: Report) -> Sheet:
     unnamed = "column {}" if header else "{}"
     names = distinct((names[j] or unnamed.format(j + 1) for j in kept), "columns", report)
     captions = [captions[j] or name for j, name in zip(kept, names, strict=True)]
-    return Sheet(body.columns(kept), names, captions, header)
+    return Sheet(body.columns(kept), names, captions, [titles[j] for j in kept], header)
+
+
+def read_sheet(
+    source: Source,
+    *,
+    sheet: str | int | None,
+    delimiter: str | None,
+    skip_rows: int | None,
+    header: bool | None,
+    keep_empty: bool,
+    has_header: Callable[[Grid], bool] | None = None,
+) -> Sheet:
+    """Return a file's table. Without `header` or `has_header`, its first row must name it."""
+    check_choice("header", header, [None, True, False])
+    grid = _read_grid(source, sheet, delimiter, skip_rows, keep_empty)
+    sure = bool(header) and skip_rows is not None
+    if header is None and has_header:
+        header = has_header(grid)
+        source.report.note("first rows read as a ballot, not a header (see header=)", not header)
+    elif header is None:
+        check_header(grid, source.report)
+    return _split_header(grid, header is None or header, sure, source.report)

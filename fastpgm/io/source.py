@@ -1,6 +1,5 @@
 """A file's bytes and text, and what both readers tell the user about it."""
 
-import codecs
 import gzip
 import io
 import os
@@ -13,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import charset_normalizer
+
 from fastpgm.core.checks import brief
 from fastpgm.core.errors import AdviceError, DataWarning, arg
 
@@ -20,13 +21,8 @@ MAX_BYTES = 2_000_000_000
 
 File = str | os.PathLike[str] | IO[Any]
 
-_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class Report(Counter[str]):
@@ -61,6 +57,10 @@ def _unzip(data: bytes) -> bytes:
     return b"".join(parts)
 
 
+def _preference(fit: charset_normalizer.CharsetMatch) -> int:
+    return 2 if "\0" in str(fit) else {"utf_8": 0, "cp1252": 1}.get(fit.encoding, 2)
+
+
 class Source:
     """The content of a path or an open file, with the report on reading it."""
 
@@ -75,7 +75,7 @@ class Source:
             data, encoding = data.encode(), "utf-8"
         self.data = _unzip(data) if data.startswith(b"\x1f\x8b") else data
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
-        self.is_workbook = self.data.startswith(b"PK\x03\x04")
+        self.is_workbook = self.data.startswith(_WORKBOOKS)
         self.report = Report()
         self.text = "" if self.is_workbook else self._decode(encoding)
         if not self.is_workbook:
@@ -84,25 +84,15 @@ class Source:
                 raise ValueError("the file is empty")
 
     def _guess_encoding(self) -> str:
-        for mark, encoding in _MARKS.items():
-            if self.data.startswith(mark):
-                return encoding
-        start = self.data[:1000]
-        for offset, encoding in enumerate(["utf-16-be", "utf-16-le"]):
-            if start[offset::2].count(0) > len(start) / 4 > 4 * start[1 - offset :: 2].count(0):
-                return encoding
-        try:
-            self.data.decode("utf-8")
-        except UnicodeDecodeError:
-            # A UTF-8 file with a few bad bytes must not be garbled whole.
-            if self.data.decode("utf-8", "ignore").isascii():
-                self.report.note("files read as Windows-1252 (see encoding=)")
-                return "cp1252"
-        return "utf-8"
+        fits = charset_normalizer.from_bytes(self.data, cp_isolation=_ENCODINGS, threshold=1.0)
+        # Its own first choice garbles short UTF-8 such as "José,€5", so our order decides.
+        best = min(fits, key=_preference, default=None)
+        if best and best.encoding != "utf_8" and not best.bom:
+            name = "Windows-1252" if best.encoding == "cp1252" else "UTF-16"
+            self.report.note(f"files read as {name} (see encoding=)")
+        return best.encoding if best else "utf-8"
 
     def _decode(self, encoding: str | None) -> str:
-        if self.data.startswith(b"\xd0\xcf\x11\xe0"):
-            raise ValueError("this is an old or encrypted Excel file; save it as xlsx or CSV")
         encoding = encoding or self._guess_encoding()
         try:
             text = self.data.decode(encoding)

@@ -8,18 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fastpgm.core.checks import check_choice
-from fastpgm.io.grid import Grid, look_alikes
+from fastpgm.io.grid import Grid, look_alikes, without_zeros
 from fastpgm.io.labels import Labels, as_written, choose_labels
 from fastpgm.io.notation import CHOICES
-from fastpgm.io.sheet import (
-    Sheet,
-    as_texts,
-    is_number,
-    missing_codes,
-    read_grid,
-    split_header,
-    without_zeros,
-)
+from fastpgm.io.sheet import Sheet, as_texts, missing_codes, read_sheet
 from fastpgm.io.source import File, Report, reading
 
 
@@ -31,23 +23,18 @@ def _categorical(column: Grid, texts: list[str], labels: list[Any]) -> Any:
     )
 
 
+def read_column(column: Grid) -> Any:
+    """Return one column as `read_table` does by default."""
+    texts, n_cells = column.values(), np.count_nonzero(column.cells)
+    labels = choose_labels(texts, int(n_cells), dict.fromkeys(CHOICES))
+    return _categorical(column, texts, labels.values)
+
+
 def _by_column(table: Sheet, argument: str, value: Any) -> dict[int, Any]:
     """Return an argument that is for all columns, or a dict by column, by the columns' places."""
     if isinstance(value, Mapping):
         return {table.find(argument, name)[0]: each for name, each in value.items()}
     return dict.fromkeys(range(len(table.names)), value)
-
-
-def _check_header(grid: Grid) -> None:
-    """Refuse to name the columns after what is plainly a row of data."""
-    first = grid.cells[0]
-    named = first[first > 0]
-    recurs = (grid.cells[1:] == first).any(axis=0)[first > 0]
-    if len(set(named)) < len(named) and (recurs.all() or all(map(is_number, grid.row(0)))):
-        raise ValueError(
-            f"line {grid.lines[0]} looks like data, not like the names of the columns; "
-            "pass header=False, or header=True if it does name them"
-        )
 
 
 def _note_labels(found: Mapping[str, Labels], report: Report) -> None:
@@ -102,7 +89,7 @@ def read_table(
     delimiter: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV or xlsx file as a table of categorical columns.
+    """Read a CSV or TSV file, or a workbook, as a table of categorical columns.
 
     Each column declares all of its categories, so a rare one survives cross-validation. Only
     empty cells are missing, unless `missing` says more: ``NA`` and ``None`` are categories.
@@ -159,10 +146,14 @@ def read_table(
         if as_text and value:
             raise ValueError(f"as_text=True keeps every label a string, so drop it or {argument}=")
     with reading(file, encoding) as source:
-        grid = read_grid(source, sheet, delimiter, skip_rows, keep_empty=empty == "keep")
-        if header is None:
-            _check_header(grid)
-        table = split_header(grid, True if header is None else header, source.report)
+        table = read_sheet(
+            source,
+            sheet=sheet,
+            delimiter=delimiter,
+            skip_rows=skip_rows,
+            header=header,
+            keep_empty=empty == "keep",
+        )
         if not len(table.body):
             raise ValueError("there is a header, but no row under it")
         chosen = range(len(table.names)) if columns is None else table.find("columns", columns)

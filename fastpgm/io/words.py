@@ -1,11 +1,10 @@
 """What the words in a spreadsheet of ballots mean."""
 
+import ast
 import math
 import re
 import unicodedata
-
-from fastpgm.core.checks import brief
-from fastpgm.core.errors import arg
+from collections.abc import Sequence
 
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _POSITIONS = {word: number for number, word in enumerate(_ORDINALS.split(), 1)}
@@ -25,11 +24,19 @@ _NUMBERINGS = {
     r"([0-9]{1,5})": False,
 }
 
-#: In place of an item's name. NA and None are left out: they can be names.
-NO_CHOICE = {"", "-", "--", "\u2013", "\u2014", "undervote", "under vote", "skipped", "(blank)"}
-OVERVOTES = {"overvote", "over vote"}
+# Markers, in lower case and with nothing but their letters. NA and None can be names.
+_NO_CHOICE = re.compile(
+    r"under(vote[ds]?)?|skip(ped)?(rank(ing)?)?|(left)?blank|(un|not)(ranked|marked)|abstain(ed)?"
+    rf"|no(further|other)?({_RANK_WORD}|selection|mark|opinion|answer|response)|didnot(vote|rank)"
+)
+_OVERVOTE = re.compile(r"over(vote[ds]?)?")
+_NO_RANK = re.compile(
+    r"na|nan|null|none|notapplicable|i?(dont|donot|cant)(know|say)|notsure|unsure|prefernotto\w+"
+    r"|i?(not|never|havent|havenot)(tried|seen|used)(it)?"
+)
 NULLS = {"na", "n/a", "#n/a", "nan", "null", "none"}
-_NO_RANK = NO_CHOICE | NULLS | {".", "unranked", "not ranked"}
+TIED = "\0"  # starts an item that ties with the one before; no text holds it
+_SEPARATORS = [">", "\u2192", "\n", ";", "|", ","]
 
 _SUFFIX = r"( ?(id|name|no|number|code))?"
 JUDGE = (
@@ -39,7 +46,10 @@ JUDGE = (
 ITEM = f"(item|candidate|option|alternative|object|product|choice|sample|entry){_SUFFIX}"
 RANK = f"({_RANK_WORD}|order){_SUFFIX}"
 QUESTION = f"(question|contest|race|office){_SUFFIX}"
-COUNT = r"counts?|n|freq(uency)?|((num(ber)?|no|n)( of)? ?)?(voters|votes|ballots|respondents)"
+COUNT = (
+    r"((vote|voter|ballot) )?counts?|n|freq(uency)?|tally|multiplicity"
+    r"|((num(ber)?|no|n) ?)?(of )?(voters|votes|ballots|respondents)"
+)
 #: Columns that are about the voter, unless their cells show them to be items.
 ABOUT_VOTER = (
     rf"{JUDGE}|{COUNT}|.*\b(id|date|time|timestamp|e ?mail|comments?|notes?|remarks?|feedback)\b.*"
@@ -60,13 +70,42 @@ def is_named(name: str, pattern: str) -> bool:
     return bool(re.fullmatch(pattern, plain(name)))
 
 
+def speaks_of_ranks(name: str) -> bool:
+    """Tell whether a column's name says that it holds an order."""
+    return bool(re.search(r"\b(rank|order|prefer|priorit|ballot|vote)", plain(name)))
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]|\(\d+\)$", "", text.lower())
+
+
+def is_no_choice(text: str) -> bool:
+    """Tell whether a text marks an unused rank, whatever its case or decoration."""
+    return not text.strip("-\u2013\u2014") or bool(_NO_CHOICE.fullmatch(_letters(text)))
+
+
+def is_overvote(text: str) -> bool:
+    """Tell whether a text marks a rank that was given to several items."""
+    return bool(_OVERVOTE.fullmatch(_letters(text)))
+
+
+def is_marker(text: str) -> bool:
+    """Tell whether a text is a marker that is nobody's name."""
+    return (is_no_choice(text) or is_overvote(text)) and not may_be_a_name(text)
+
+
+def may_be_a_name(text: str) -> bool:
+    """Tell whether a marker is also a word that an item could be called."""
+    name = r"over|under|skip|blank|abstain|no (?!vote|rank|mark|sel)[a-z ]+"
+    return bool(re.fullmatch(name, text.lower()))
+
+
 def parse_rank(text: str) -> float:
     """Return the rank in 2, 2nd, "Second choice" and the like; -1 for none, NaN for other text."""
     text = unicodedata.normalize("NFKC", text).lower().translate(_STRAIGHT)
-    if text in _NO_RANK:
-        return -1
     if not (match := _RANK.fullmatch(text.removeprefix("'"))):
-        return math.nan
+        is_none = text == "." or is_no_choice(text) or _NO_RANK.fullmatch(_letters(text))
+        return -1 if is_none else math.nan
     rank = _POSITIONS.get(match[1]) or float(match[1].replace(",", "."))
     if rank < 0:
         return -1
@@ -90,6 +129,7 @@ def parse_position(name: str) -> tuple[str, int, bool] | None:
 
     The last value tells whether the name surely means a rank, as "Option 2" does not.
     """
+    name = re.sub(r"(?<=\d) of \d+\b|\s\(\d{3,}\)$", "", name)  # "Choice 1 of 5 (026916)"
     words = re.sub(r" (optional|required|mandatory|if any)$", "", plain(name))
     for pattern, sure in _NUMBERINGS.items():
         if matches := list(re.finditer(pattern, words)):
@@ -118,17 +158,37 @@ def without_question(names: list[str]) -> tuple[str, list[str]]:
     return "", names
 
 
-def match_question(question: str, titles: list[str]) -> int:
-    """Return the position of the one title that is, starts with or holds the question."""
-    wanted = plain(question)
+def matches(question: str, titles: Sequence[str]) -> list[int]:
+    """Return the positions of the titles that are, or else start with or hold, the question."""
+    wanted = re.escape(plain(question))
     for pattern in ("{}$", r"{}\b", r".*\b{}\b", ".*{}"):
-        hits = [
-            index
-            for index, title in enumerate(titles)
-            if re.match(pattern.format(re.escape(wanted)), plain(title))
-        ]
-        if hits:
+        if hits := [i for i, t in enumerate(titles) if re.match(pattern.format(wanted), plain(t))]:
             break
-    if len(hits) != 1:
-        raise ValueError(f"{arg('question', question)} must pick out one of: {brief(titles)}")
-    return hits[0]
+    # `plain` parts "McDonald" but not "mcdonald".
+    return hits or [i for i, title in enumerate(titles) if question.lower() in title.lower()]
+
+
+def split_order(text: str, separator: str) -> list[str]:
+    """Return the items in one cell. With ">" between ranks, "=" joins those that tie."""
+    if text[:1] + text[-1:] == "[]" and separator == ",":
+        try:
+            return [str(item) for item in ast.literal_eval(text)]
+        except (ValueError, SyntaxError, TypeError):
+            text = text[1:-1]
+    if separator == ">":
+        text = text.replace("=", ">" + TIED)
+    return text.split(None if separator == " " else separator)
+
+
+def find_separator(texts: Sequence[str]) -> str | None:
+    """Return the separator whose items recur the most, if any occurs."""
+    present = [each for each in _SEPARATORS if any(each in text for text in texts)]
+    if not present and all(re.fullmatch(r"[0-9 ]+|\w( \w)*", text) for text in texts):
+        present = [" "] if any(" " in text for text in texts) else []
+
+    def novelty(separator: str) -> float:
+        parts = (part.strip(TIED + " ") for text in texts for part in split_order(text, separator))
+        items = [part for part in parts if part]
+        return len(set(items)) / max(1, len(items))
+
+    return min(present, key=novelty, default=None)

@@ -1,11 +1,11 @@
-"""The cells of an xlsx sheet, as the text that a person sees in them."""
+"""The cells of a worksheet, as the text that a person sees in them."""
 
 import datetime
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -14,45 +14,105 @@ import numpy as np
 from fastpgm.core.checks import brief
 from fastpgm.core.errors import arg
 from fastpgm.io.grid import Grid, Row
-from fastpgm.io.source import Source, check_bytes
+from fastpgm.io.source import Report, Source, check_bytes
+
+_FAR = 100  # empty rows or columns, beyond which a lone cell is no part of the table
+
+Merged = tuple[int, int, int]  # a column, and the first and last of its rows; all from 0
 
 
-def _text(cell: Any) -> str:
-    value = cell.value
+def _text(value: Any, digits: str = "") -> str:
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
         text = str(int(value)) if value % 1 == 0 else f"{value:.15g}"  # Excel keeps 15 digits
-        digits = cell.number_format
         return text.zfill(len(digits)) if set(digits) == {"0"} else text
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return str(value)
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # many programs declare them wrongly
-    for line, cells in enumerate(sheet.iter_rows(), 1):
-        fields = [_text(cell) for cell in cells]
-        while fields and not fields[-1]:
-            fields.pop()
-        yield line, fields
+class _Calamine:
+    """An xls, xlsb or ods workbook."""
+
+    def __init__(self, data: bytes):
+        import python_calamine as calamine
+
+        self.book = calamine.load_workbook(io.BytesIO(data))
+        sheets = [s for s in self.book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        self.visible = {s.name: s.visible == calamine.SheetVisibleEnum.Visible for s in sheets}
+
+    def rows(self, name: str) -> Iterator[list[str]]:
+        sheet = self.book.get_sheet_by_name(name)
+        for row in sheet.iter_rows() if sheet.start else []:
+            yield [_text(value) for value in row]
+
+    def merged(self, name: str) -> list[Merged]:
+        sheet = self.book.get_sheet_by_name(name)
+        left = sheet.start[1] if sheet.start else 0  # `iter_rows` leaves the margin out
+        return [(a[1] - left, a[0], b[0]) for a, b in sheet.merged_cell_ranges or []]
 
 
-def _choose(book: Any, wanted: str | int | None, source: Source) -> Any:
-    names = [sheet.title for sheet in book.worksheets]
+class _Xlsx:
+    """An xlsx workbook.
+
+    Calamine would lose the zeros of 007, read errors and uncomputed formulas as empty cells, and
+    allocate the whole rectangle out to a stray cell. So this format stays with openpyxl.
+    """
+
+    def __init__(self, data: bytes):
+        from openpyxl.reader.excel import ExcelReader  # slow to import
+
+        self.reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
+        self.reader.read()
+        self.visible = {s.title: s.sheet_state == "visible" for s in self.reader.wb.worksheets}
+
+    def rows(self, name: str) -> Iterator[list[str]]:
+        sheet = self.reader.wb[name]
+        sheet.reset_dimensions()  # many programs declare them wrongly
+        for row in sheet.iter_rows():
+            yield ["" if c.value is None else _text(c.value, c.number_format) for c in row]
+
+    def merged(self, name: str) -> list[Merged]:
+        from openpyxl.utils import range_boundaries
+
+        # In its streaming mode openpyxl tells neither of merged cells nor of uncomputed formulas.
+        paths = {sheet.name: link.target for sheet, link in self.reader.parser.find_sheets()}
+        xml = self.reader.archive.read(paths[name])
+        if unset := re.search(
+            rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f>[^<]*</f>(<v ?/>|<v></v>)?</c>', xml
+        ):
+            raise ValueError(
+                f"cell {unset[1].decode()} holds a formula that was never computed; "
+                "open the file in a spreadsheet program and save it"
+            )
+        ranges = re.findall(rb'<mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml)
+        bounds = (range_boundaries(each.decode()) for each in ranges)
+        return [(column - 1, top - 1, bottom - 1) for column, top, _, bottom in bounds]
+
+
+def _open(data: bytes) -> _Xlsx | _Calamine:
+    if data.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            check_bytes(sum(member.file_size for member in archive.infolist()))
+            if not {"content.xml", "xl/workbook.bin"} & set(archive.namelist()):
+                return _Xlsx(data)
+    return _Calamine(data)
+
+
+def _choose(book: _Xlsx | _Calamine, wanted: str | int | None, report: Report) -> str:
+    names = list(book.visible)
     if wanted is not None:
-        if wanted in names or str(wanted) in names:
-            return book[str(wanted)]
+        if str(wanted) in names:
+            return str(wanted)
         if isinstance(wanted, int) and 0 <= wanted < len(names):
-            return book.worksheets[wanted]
+            return names[wanted]
         raise ValueError(f"{arg('sheet', wanted)} is not among the sheets: {brief(names)}")
-    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     sizes = {
-        sheet.title: [sum(map(bool, row)) for _, row in islice(_rows(sheet), 200)]
-        for sheet in visible or book.worksheets
+        name: [sum(map(bool, row)) for row in islice(book.rows(name), 200)]
+        for name in [name for name in names if book.visible[name]] or names
     }
     filled = [name for name, rows in sizes.items() if any(rows)]
     tables = [name for name in filled if sum(size > 1 for size in sizes[name]) > 1] or filled
@@ -62,35 +122,23 @@ def _choose(book: Any, wanted: str | int | None, source: Source) -> Any:
         )
     if not tables:
         raise ValueError("the workbook is empty")
-    source.report.name("sheets set aside", (name for name in filled if name != tables[0]))
-    return book[tables[0]]
+    report.name("sheets set aside", (name for name in filled if name != tables[0]))
+    return tables[0]
 
 
-def _read(source: Source, wanted: str | int | None) -> Grid:
-    import openpyxl  # slow to import
-
-    with zipfile.ZipFile(io.BytesIO(source.data)) as archive:
-        check_bytes(sum(member.file_size for member in archive.infolist()))
-    book = openpyxl.load_workbook(io.BytesIO(source.data), read_only=True, data_only=True)
-    sheet = _choose(book, wanted, source)
-    # In its streaming mode openpyxl tells neither of merged cells nor of uncomputed formulas.
-    with sheet._get_source() as file:
-        xml = file.read()
-    if unset := re.search(
-        rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f>[^<]*</f>(<v ?/>|<v></v>)?</c>', xml
-    ):
-        raise ValueError(
-            f"cell {unset[1].decode()} holds a formula that was never computed; "
-            "open the file in a spreadsheet program and save it"
-        )
-    grid = Grid.from_rows(_rows(sheet))
-    for merged in re.findall(rb'<mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
-        column, top, _, bottom = openpyxl.utils.range_boundaries(merged.decode())
-        cells = grid.cells[top - 1 : bottom, column - 1 : column]
-        cells[:] = cells[:1]
-        source.report.note("merged cells whose value was repeated down", bottom > top)
-    grid.widths = np.full(len(grid), grid.cells.shape[1])
-    return grid
+def _without_strays(rows: Iterable[list[str]], report: Report) -> Iterator[Row]:
+    """Yield the rows up to the last that is filled, less the lone cells far from all others."""
+    last, width, strays = 0, 0, []
+    for line, fields in enumerate(rows, 1):
+        filled = [j for j, text in enumerate(fields) if text]
+        is_far_down = len(filled) == 1 and 0 < last < line - _FAR and width > 1
+        if is_far_down or (filled and filled[-1] > _FAR + max(width, *filled[-2:-1], 0)):
+            strays.append(fields[filled.pop()][:40])
+        if filled:
+            yield from ((empty, []) for empty in range(last + 1, line))
+            yield line, fields[: filled[-1] + 1]
+            last, width = line, max(width, filled[-1] + 1)
+    report.name("cells far from the table set aside", strays)
 
 
 def read_workbook(source: Source, wanted: str | int | None) -> Grid:
@@ -98,10 +146,20 @@ def read_workbook(source: Source, wanted: str | int | None) -> Grid:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # of styles, which are not read
-            return _read(source, wanted)
+            book = _open(source.data)
+            name = _choose(book, wanted, source.report)
+            merged = book.merged(name)
+            grid = Grid.from_rows(_without_strays(book.rows(name), source.report))
     except (ValueError, MemoryError):
         raise
     except Exception as error:  # a damaged archive fails in many ways
         raise ValueError(
-            f"this is not a readable xlsx workbook ({error}); save it as xlsx or CSV"
+            f"this is not a readable xlsx, xls or ods workbook ({error}); it may be damaged or "
+            "encrypted"
         ) from None
+    for column, top, bottom in merged:
+        cells = grid.cells[top : bottom + 1, column : column + 1]
+        cells[:] = cells[:1]
+        source.report.note("merged cells whose value was repeated down", bottom > top)
+    grid.widths = np.full(len(grid), grid.cells.shape[1])
+    return grid

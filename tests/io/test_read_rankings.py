@@ -333,7 +333,7 @@ def test_a_damaged_file_is_read_or_refused_plainly(path, seed):
     try:
         ballots = read_rankings(file)
     except ValueError as error:
-        assert "fastpgm" in str(Path(_origin(error)).parts[-3:])
+        assert "fastpgm" in Path(_origin(error)).parts[-4:]
     else:
         assert all(0 < len(order) == len(set(order)) for order in ballots)
 

@@ -1,0 +1,12 @@
+"""A module for each format of ballots. All give `Marks`: the ballots as cast, ties intact.
+
+A *document* has a syntax of its own. Its module has ``recognises(source)`` and ``read(source)``.
+A *layout* is a way to put ballots in a sheet. Its module has ``find(columns)``, which returns
+each set of columns that is in that layout, and ``read(columns, chosen)``.
+"""
+
+from fastpgm.io.formats import blt, cell, long, marks, orders, preflib, ranks, scottish, votekit
+
+# The first to claim a file, or a column, has it.
+DOCUMENTS = {"votekit": votekit, "scottish": scottish, "blt": blt, "preflib": preflib}
+SHEETS = {"long": long, "marks": marks, "orders": orders, "ranks": ranks, "cell": cell}

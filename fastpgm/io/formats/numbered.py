@@ -1,0 +1,53 @@
+"""What the documents share: lines of a count and item numbers, beside a list of names."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from fastpgm.io.grid import Grid, Row, tidy
+from fastpgm.io.policies import BLANK, Marks
+from fastpgm.io.source import Report, distinct
+from fastpgm.rankings.data import MAX_BALLOTS
+
+Line = tuple[int, str]
+
+_UNKNOWN = -3
+
+
+def filled_lines(text: str) -> list[Line]:
+    """Return the lines that are not blank, each after its number."""
+    return [(n, line) for n, raw in enumerate(text.split("\n"), 1) if (line := raw.strip())]
+
+
+def whole(text: str, line: int, what: str) -> int:
+    """Return a whole number, or say `what` was expected."""
+    digits = text.strip()
+    if not (digits.isascii() and digits.isdigit()):
+        raise ValueError(f"line {line}: {digits[:60]!r} is not {what}")
+    if len(digits.lstrip("0")) > 18:
+        raise ValueError(f"line {line}: {what} is past the limit of {MAX_BALLOTS:,}")
+    return int(digits)
+
+
+def read_numbered(rows: Iterable[Row], names: Mapping[int, str], report: Report) -> Marks:
+    """Read rows of a count and item numbers, in which "=3" ties item 3 with the one before."""
+    grid = Grid.from_rows(rows, usual_width=2 * len(names))
+    if not len(grid):
+        raise ValueError("there are no ballots")
+    voters = grid.columns([0])
+    counts = voters.map(lambda t: float(t) if re.fullmatch(r"[0-9]+(\.0*)?", t) else -1, float)
+    voters.refuse(counts < 0, "is not a whole number of voters")
+    voters.refuse(counts > MAX_BALLOTS, f"voters are more than the limit of {MAX_BALLOTS:,}")
+    grid.cells[:, 0] = 0
+    known = {str(number): code for code, number in enumerate(names)}
+
+    def code(text: str) -> int:
+        text = text.removeprefix("=").strip().removesuffix(".0")
+        return BLANK if text in ("", "-") else known.get(text.lstrip("0") or "0", _UNKNOWN)
+
+    numbers = grid.map(code, np.int16)
+    grid.refuse(numbers == _UNKNOWN, f"is not the number of an item ({min(names)} to {max(names)})")
+    ranks = grid.map(lambda text: not text.startswith("="), bool).cumsum(1, np.int32) - 1
+    items = distinct((tidy(name) or str(n) for n, name in names.items()), "items", report)
+    return Marks(items, numbers, ranks, grid.lines, counts[:, 0].astype(np.int64))

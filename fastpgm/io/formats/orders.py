@@ -1,0 +1,131 @@
+"""A column per rank, as in a cast vote record."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastpgm.core.checks import brief
+from fastpgm.core.errors import arg
+from fastpgm.io import words
+from fastpgm.io.formats.columns import Columns, Found
+from fastpgm.io.formats.items import number_items
+from fastpgm.io.policies import Marks
+
+Run = list[tuple[int, int]]  # each column's rank and place
+
+
+def _sharing(columns: Columns, chosen: list[int]) -> list[int]:
+    """Return the columns whose labels stand in other columns too."""
+    used = {j: columns.sample.columns(j).used() for j in chosen}
+    seen = Counter(number for numbers in used.values() for number in numbers)
+    return [j for j in chosen if 3 * sum(seen[n] > 1 for n in used[j]) >= len(used[j])]
+
+
+def _list_items(columns: Columns, chosen: list[int]) -> bool:
+    """Tell whether columns draw on one set of labels, with few repeats in a row."""
+    cells = np.sort(np.where(columns.ranks == -1, 0, columns.sample.cells)[:, chosen], axis=1)
+    repeats = ((cells[:, 1:] == cells[:, :-1]) & (cells[:, 1:] > 0)).any(axis=1)
+    return repeats.mean() < 0.5 and len(_sharing(columns, chosen)) > 1
+
+
+def _contests(run: Run) -> Iterator[Run]:
+    """Split columns of one name where their ranks start again, if each part counts from 1."""
+    starts = [i for i, (rank, _) in enumerate(run) if rank == 1]
+    parts = [run[a:b] for a, b in zip(starts, [*starts[1:], None], strict=False)]
+    regular = all([rank for rank, _ in part] == [*range(1, len(part) + 1)] for part in parts)
+    yield from parts if regular and starts[:1] == [0] and min(map(len, parts)) > 1 else [run]
+
+
+def find(columns: Columns) -> list[Found]:
+    """Find runs of numbered columns, such as "1st choice" and "2nd choice"."""
+    runs: dict[tuple[str, bool], Run] = defaultdict(list)
+    for j in columns.among if columns.sheet.has_header else []:
+        if parsed := words.parse_position(columns.sheet.captions[j]):
+            runs[f"{columns.sheet.titles[j]} {parsed[0]}".strip(), parsed[2]].append((parsed[1], j))
+    found = []
+    for (question, sure), whole in runs.items():
+        for run in _contests(whole):
+            positions, chosen = map(list, zip(*sorted(run), strict=True))
+            title = question if run == whole else columns.names[chosen[0]]
+            if len(run) < 2 or positions[0] > 1:
+                continue
+            if len(set(positions)) < len(run):
+                doubt = f"several columns claim one rank; list the right ones in {arg('columns')}"
+                found += [Found("orders", chosen, title, doubt)] * sure
+            elif sure or (
+                columns.layout == "orders"
+                if columns.hold_ranks(chosen, len(columns.among))
+                else _list_items(columns, chosen)
+            ):
+                found.append(Found("orders", chosen, title))
+    return found
+
+
+def _is_key(columns: Columns, column: int, chosen: list[int]) -> bool:
+    """Tell whether a column numbers the rows, and could not be their first choices."""
+    if not columns.counts_up(column):
+        return False
+    own = columns.sample.cells[:, [column]]
+    rest = columns.sample.cells[:, [j for j in chosen if j != column]]
+    return bool((own == rest).any() or not np.isin(own, rest).all())
+
+
+def find_unnumbered(columns: Columns) -> list[Found]:
+    """Find columns of labels that go from best to worst without saying so."""
+    chosen = [j for j in columns.among if j not in columns.about_voter]
+    has_header = columns.sheet.has_header
+    if columns.layout != "orders":
+        chosen = [j for j in chosen if not columns.hold_ranks([j], len(columns.among))]
+        if not _list_items(columns, chosen):
+            return []
+    shared = _sharing(columns, chosen)
+    # Only the first columns can be identifiers: a late one may hold a rare item alone.
+    first = next((j for j in shared if not _is_key(columns, j, chosen)), None)
+    if first is not None and len(columns.sample) > 2:
+        chosen = [j for j in chosen if j >= first and (j in shared or not has_header)]
+    doubt = ""
+    if columns.layout is None and any(">" in text for text in columns.sample.values()):
+        either = f"{arg('delimiter')} or {arg('layout')}"
+        doubt = f"the cells hold '>'; pass {either} to say what parts the items"
+    elif columns.layout is None and has_header:
+        doubt = (
+            f"the names of {brief(columns.names[j] for j in chosen)} do not say that they are "
+            f"ranks; pass {arg('layout', 'orders')} if they go from the best item to the worst"
+        )
+        if columns.hold_ranks(chosen):
+            doubt += f", or {arg('layout', 'ranks')} if they are the items"
+    return [Found("orders", chosen, doubt=doubt)] if chosen else []
+
+
+def _adds_choices(columns: Columns, column: int, run: list[int]) -> bool:
+    """Tell whether a column holds a run's items, and seldom one that its row already has."""
+    own, cells = columns.sample.cells[:, column], columns.sample.cells[:, run]
+    filled = (own > 0) & (columns.ranks[:, column] != -1)
+    if column in columns.about_voter or not filled.any():
+        return False
+    repeats = (own[:, None] == cells).any(axis=1)
+    return bool(np.isin(own[filled], cells).mean() > 0.5 and repeats[filled].mean() < 0.1)
+
+
+def check_whole(columns: Columns, run: list[int], spare: list[int]) -> None:
+    """Refuse a run of ranks if a spare column seems to go on with it."""
+    captions = columns.sheet.captions
+    taken = {parsed[1] for j in run if (parsed := words.parse_position(captions[j]))}
+    for j in spare if taken else []:
+        _, position, sure = words.parse_position(captions[j]) or ("", 0, False)
+        if (sure and position not in taken) or _adds_choices(columns, j, run):
+            raise ValueError(
+                f"the column {columns.names[j]!r} may hold a further choice; list the ranks' "
+                f"columns in {arg('columns')}, best first"
+            )
+
+
+def read(columns: Columns, chosen: list[int]) -> Marks:
+    """Read the columns from the best rank down."""
+    body = columns.sheet.body
+    items, numbers = number_items(columns, body.columns(chosen))
+    if columns.layout is None and all(map(str.isdigit, items)):
+        what = "columns read as holding items' numbers, not ranks (see layout=)"
+        columns.report.note(what, len(chosen))
+    return Marks(items, numbers, np.arange(1, len(chosen) + 1), body.lines)

@@ -1,0 +1,46 @@
+"""The CSV of Scotland's STV elections: sizes, counted orders, candidates and the ward."""
+
+import re
+
+from fastpgm.io.delimited import records
+from fastpgm.io.formats.numbered import read_numbered, whole
+from fastpgm.io.grid import Row
+from fastpgm.io.policies import Marks
+from fastpgm.io.source import Source
+from fastpgm.rankings.data import check_size
+
+_SIZES = re.compile(r'\s*"?\d+"? *([,;\t]) *"?\d+"?[ ,;\t"]*\n')
+_CANDIDATE = r"(?i:candidate) (\d+)"
+
+
+def recognises(source: Source) -> bool:
+    """Tell it by two sizes at its start, and a row for "Candidate 1"."""
+    has_sizes = _SIZES.match(source.text)
+    return bool(has_sizes and re.search(rf'\n[ "]*{_CANDIDATE}[ "]*[,;\t]', source.text))
+
+
+def read(source: Source) -> Marks:
+    """Read the ballots, with each candidate's name for its label."""
+    if not (sizes := _SIZES.match(source.text)):
+        raise ValueError("line 1 does not give the numbers of candidates and seats")
+    (line, first), *rows = (row for row in records(source.text, sizes[1]) if any(row[1]))
+    n_items = whole(first[0], line, "the number of candidates")
+    check_size(0, n_items)
+    ballots: list[Row] = []
+    names: dict[int, str] = {}
+    parties, rest = [], []
+    for line, fields in rows:
+        if candidate := re.fullmatch(_CANDIDATE, fields[0].strip('" ')):
+            _, name, party, *_ = (field.strip('"') for field in [*fields, "", ""])
+            if names.setdefault(int(candidate[1]), name) != name:
+                raise ValueError(f"line {line} gives candidate {candidate[1]} a second name")
+            parties += [party] * bool(party)
+        elif names:
+            rest.append(fields[0])
+        else:
+            ballots.append((line, fields))
+    if not names or len(names) != n_items:
+        raise ValueError(f"{n_items} candidates are declared, but {len(names)} are named")
+    source.report.note("parties left out of the candidates' names", len(parties))
+    source.report.name("rows after the title set aside", rest[1:])
+    return read_numbered(ballots, dict(sorted(names.items())), source.report)

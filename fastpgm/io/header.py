@@ -1,0 +1,144 @@
+"""Whether a table's first rows are its header, and what they call the columns."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpgm.core.errors import arg
+from fastpgm.io import words
+from fastpgm.io.grid import SAMPLE, Grid, is_number
+from fastpgm.io.source import Report
+
+_FILLERS = ("Response", "Open-Ended Response")  # SurveyMonkey's, under a plain question
+_UNIT = re.compile(r"-?|\(.*\)|\[.*\]")
+
+
+class Header(NamedTuple):
+    """What the rows above the data say of each column."""
+
+    n_rows: int
+    names: list[str]
+    captions: list[str] | None = None
+    titles: list[str] | None = None
+
+
+def _numeric(body: Grid) -> np.ndarray:
+    """Mark the columns that hold numbers or ranks, and nothing else."""
+    kinds = body.map(lambda t: 2 * is_number(t) or words.parse_rank(t) + 1, float)
+    return (kinds > 0).any(axis=0) & ~np.isnan(kinds).any(axis=0)
+
+
+def ballots_have_header(grid: Grid) -> bool:
+    """Tell whether the first row differs in kind from the ballots below it."""
+    body = grid.rows(slice(1, SAMPLE))
+    ranks = body.map(words.parse_rank, float)
+
+    lone = grid.cells.shape[1] == 1 and words.find_separator(body.values()) == " "
+
+    def parts(texts: Iterable[str]) -> set[str]:
+        between = " " if lone else "[>=;|,]"
+        return {part.strip() for text in texts for part in re.split(between, text)} - {""}
+
+    first, below = grid.row(0), parts(body.values())
+    numbers, labels = [], []  # for each cell, whether it could be part of a ballot
+    for j, text in enumerate(first):
+        if is_number(text):
+            numbers.append(text in below or 0 <= float(text.replace(",", ".")) <= len(first))
+        elif text:
+            under = ranks[:, j] if body.cells[:, j].any() else ranks
+            holds_labels = np.isnan(under).sum() > np.sum(under >= 0) or lone
+            labels.append((holds_labels and bool(parts([text]) & below)) or text.count(">") > 1)
+    votes = labels or numbers
+    return 2 * sum(votes) <= len(votes)
+
+
+def check_header(grid: Grid, report: Report) -> None:
+    """Refuse a table's header that is plainly data, and report one that may be."""
+    first, texts, body = grid.cells[0], grid.row(0), grid.cells[1:]
+    named, same = first > 0, body == first
+    is_numbers = np.array([*map(is_number, texts)])
+    advice = f"pass {arg('header', False)}, or {arg('header', True)} if it does name them"
+    fault = f"line {grid.lines[0]} looks like data, not like the names of the columns; {advice}"
+    if len(set(first[named])) < named.sum() and (same.any(axis=0)[named].all() or is_numbers.all()):
+        raise ValueError(fault)
+    # A column of ticks repeats its own name, and joined files repeat the whole header.
+    recurs = same.any(axis=0) & ((body > 0) & ~same).any(axis=0) & named
+    steps = np.diff([float(text.replace(",", ".")) for text in texts if is_number(text)])
+    if len(steps) and steps[0] > 0 and (steps == steps[0]).all():  # years, or 0, 1, 2
+        recurs, is_numbers = recurs & ~is_numbers, np.zeros_like(named)
+    recurs &= same[~same.all(axis=1)].any(axis=0)
+    like_data = recurs | (is_numbers & _numeric(grid.rows(slice(1, SAMPLE))))
+    if recurs.sum() > 2 and like_data.sum() > 0.75 * named.sum():
+        raise ValueError(fault)
+    if 2 * like_data.sum() >= named.sum():
+        report.note("first rows read as a header, though like the data (if so, pass header=False)")
+
+
+def _join(top: list[str], second: list[str]) -> Header:
+    """Name the columns by two rows, of which the upper has titles that span several."""
+    names, titles = [], [""]
+    for upper, lower in zip(top, second, strict=True):
+        titles.append(title := upper or titles[-1])
+        plain = lower in ("", upper, *_FILLERS)
+        names.append(upper if plain else f"{title} - {lower}" if title else lower)
+    if all(second) and len(set(second)) == len(second) and not set(second) & set(_FILLERS):
+        return Header(2, second, titles=titles[1:])
+    return Header(2, names)
+
+
+def _second_row(grid: Grid, sure: bool, report: Report) -> Header | None:
+    """Return a header of two rows, if the second holds words that are no answers."""
+    top, second, body = grid.row(0), grid.row(1), grid.rows(slice(2, SAMPLE))
+    filled, answered = grid.cells[1] > 0, body.cells > 0
+    same = (grid.cells[2:] == grid.cells[1]).any(axis=0) & filled
+    ticks = same & ((body.cells == grid.cells[1]) | ~answered).all(axis=0) & ~answered.all(axis=0)
+    spanned = (
+        (grid.cells[0] == 0) & (np.cumsum(grid.cells[0]) > 0) & (filled | answered.any(axis=0))
+    )
+    if (np.isin(second, _FILLERS) & ~same).any() and (not second[0] or spanned.any()):
+        return _join(top, second)
+    if any(map(is_number, second)) and not (spanned.any() and not second[0] and ticks.any()):
+        return None
+    numeric = _numeric(body)
+    odd = numeric & np.isnan(grid.rows([1]).map(words.parse_rank, float)[0])
+    gaps = ~filled & answered.all(axis=0)
+    is_varied = np.array([2 * len(set(column)) > len(body) for column in body.cells.T.tolist()])
+    if spanned.any() and filled[spanned].all() and not (same & ~ticks).any():
+        all_span = spanned[1:][grid.cells[0, :-1] > 0].all() and spanned[-1]
+        stands_out = all_span and len(body.used()) < answered.sum()
+        if odd.any() or (
+            not sure and (stands_out or gaps.any() or (filled & ~is_varied).sum() > 1)
+        ):
+            return _join(top, second)
+    if spanned.any() and filled[spanned].all() and odd[spanned].any() and gaps.any():
+        return _join(top, second)
+    if same.any() or len(top) < 2 or not filled.any():
+        return None
+    is_unit = np.array([bool(_UNIT.fullmatch(text)) for text in second])
+    is_short = all(len(text) <= 8 for text in second) and is_unit[~numeric].all()
+    if is_unit.all() or (not sure and len(body) > 1 and is_short and odd.any() and gaps.any()):
+        return Header(2, top)
+    if not sure and len(body) > 2 and odd.any() and odd[numeric].all() and filled.all():
+        if len(set(np.array(second)[odd])) > 1:  # questions under codes, not one word for no answer
+            return Header(2, top, second if max(map(len, second)) > 8 else None)
+        report.note(
+            f"rows read as data though unlike all others (if line {grid.lines[1]} is a header, "
+            f"pass skip_rows={grid.lines[1] - 1})"
+        )
+    return None
+
+
+def read_header(grid: Grid, sure: bool, report: Report) -> Header:
+    """Return the header. If the user is `sure` of its place, only plain signs add a row to it."""
+    names = grid.row(0)
+    for row in range(1, min(3, len(grid))):  # Qualtrics writes names, questions and its own keys
+        if any(text.startswith('{"ImportId"') for text in grid.row(row)):
+            return Header(row + 1, names, grid.row(row - 1))
+    if len(grid) > 1 and (names[0], grid.row(1)[0]) in [
+        ("StartDate", "Start Date"),
+        ("V1", "ResponseID"),
+    ]:
+        return Header(2, names, grid.row(1))
+    return (len(grid) > 2 and _second_row(grid, sure, report)) or Header(1, names)
