@@ -16,7 +16,12 @@ from fastpgm.core.errors import DataWarning
 from fastpgm.core.model import Model
 from fastpgm.ensemble.riffle import RiffleEnsemble
 from fastpgm.experiments.cells import Cells, Table
-from fastpgm.experiments.riffle_choices import CONTEXTS, MAX_CHOICE_ITEMS, choice_model_score
+from fastpgm.experiments.riffle_choices import (
+    CONTEXTS,
+    MAX_CHOICE_ITEMS,
+    check_ties,
+    choice_model_score,
+)
 from fastpgm.experiments.riffle_summaries import (
     PAPER,
     agreement,
@@ -30,6 +35,7 @@ from fastpgm.rankings.encoding import check_rankings
 from fastpgm.rankings.hierarchy import Hierarchy
 from fastpgm.rankings.plackett_luce import PlackettLuce
 from fastpgm.rankings.riffle import RiffleModel
+from fastpgm.rankings.ties import log_n_orders
 
 SIZES = (50, 85, 144, 243, 412, 698, 1180, 2000)  # those of the paper's Figure 4(b)
 _FEWEST = 10  # of a user's ballots, so that a fifth of them is more than one
@@ -266,7 +272,7 @@ def _held_out_cell(
         train = train[:: -(-len(train) // max_ballots)]
     start = time.perf_counter()
     if model == "uniform":
-        score = np.mean(gammaln(n - test.lengths + 1) - gammaln(n + 1))
+        score = np.mean(gammaln(n - test.lengths + 1) - gammaln(n + 1) + log_n_orders(test._codes))
     elif model == "choice model":  # the baseline gets the benefit of hindsight
         score = max(choice_model_score(train, test, context) for context in CONTEXTS)
     else:
@@ -292,6 +298,7 @@ def _scorable(ballots: Rankings) -> Rankings:
             "riffle and choice models cannot use rankings of subsets (unranked='unknown'); "
             "pass ballots.complete()"
         )
+    check_ties(own)
     return own
 
 
@@ -312,7 +319,7 @@ def held_out_ballots(
     max_ballots : int, optional
         Train on at most this many of the other ballots, evenly spaced.
     ballots : Rankings, optional
-        Your own, in place of the Irish ones: of up to 31 items, complete or truncated.
+        Your own, in place of the Irish ones: of up to 31 items, complete, truncated or tied.
     n_mixtures : int
         The size of the `RiffleEnsemble`.
     cells : Cells, optional

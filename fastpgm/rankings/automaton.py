@@ -13,10 +13,12 @@ from fastpgm.kernels.rankings.riffles import (
     score_ballots,
 )
 from fastpgm.persistence.arrays import require, stored
+from fastpgm.rankings import tied_factors
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.factors import Factor, sizes_of
 from fastpgm.rankings.hierarchy import nodes
+from fastpgm.rankings.ties import has_ties, split_ties, tied_rows
 
 _CELLS_PER_BLOCK = 2**18
 
@@ -80,23 +82,60 @@ class Automaton:
         return log_p
 
     def estimate(self, ballots: Tally, pseudo_counts: np.ndarray) -> np.ndarray:
-        """Return the log of each edge's posterior mean probability."""
+        """Return the log of each edge's posterior mean probability, from ballots without ties."""
+        return self.normalize(self._count(ballots, pseudo_counts))
+
+    def fit_em(
+        self, ballots: Tally, pseudo_counts: np.ndarray, start: list[np.ndarray], max_iter: int
+    ) -> np.ndarray:
+        """Do as `estimate` for ballots with ties, from each factor's probabilities in `start`."""
+        is_tied = tied_rows(ballots.codes)
+        count, tied = self._count(ballots.select(~is_tied), pseudo_counts), ballots.select(is_tied)
+        for factor, p, known in zip(self.factors, start, self.by_factor(count), strict=True):
+            known[:] = tied_factors.fit_em(factor, p, known, tied, max_iter)
+        return self.normalize(count)
+
+    def break_ties(
+        self, log_p: np.ndarray, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return the ballots with the order within each tie drawn from its posterior."""
+        orders = split_ties(codes)[0]
+        factors = list(zip(self.factors, self.by_factor(np.exp(log_p)), strict=True))
+
+        def fill(rows: slice) -> None:
+            for factor, p in reversed(factors):
+                tied_factors.reorder(factor, p, codes[rows], orders[rows], rng)
+
+        in_blocks(fill, len(codes), self._block(), 1)
+        return orders
+
+    def _count(self, ballots: Tally, pseudo_counts: np.ndarray) -> np.ndarray:
         count, state = pseudo_counts.copy(), self._scratch()
 
         def add(rows: slice) -> None:
             count_edges(ballots.codes[rows], ballots.weight[rows], *self.layout, state, count)
 
         in_blocks(add, len(ballots.codes), self._block(), 1)
-        return self.normalize(count)
+        return count
 
     def score(self, log_p: np.ndarray, codes: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        """Return the log-probability of each prefix."""
+        """Return the log-probability of each prefix, summed over the orders of its ties."""
         scores = np.empty(len(codes))
 
         def fill(rows: slice) -> None:
-            score_ballots(codes[rows], *self.layout, log_p, self._scratch(), scores[rows])
+            if has_ties(codes[rows]):
+                scores[rows] = self._score_tied(log_p, codes[rows])
+            else:
+                score_ballots(codes[rows], *self.layout, log_p, self._scratch(), scores[rows])
 
         in_blocks(fill, len(codes), self._block(), n_jobs)
+        return scores
+
+    def _score_tied(self, log_p: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        scores, is_tied = np.zeros(len(codes)), tied_rows(codes)
+        scores[~is_tied], tied = self.score(log_p, codes[~is_tied], 1), codes[is_tied]
+        factors = zip(self.factors, self.by_factor(np.exp(log_p)), strict=True)
+        scores[is_tied] = sum(tied_factors.score(factor, p, tied) for factor, p in factors)
         return scores
 
     def draw(self, p: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

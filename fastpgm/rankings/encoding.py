@@ -10,7 +10,7 @@ from fastpgm.core.family import Encoding
 from fastpgm.core.training import TrainingSet
 from fastpgm.kernels.rankings.ballots import find_equal
 from fastpgm.rankings.data import Rankings, check_items, check_sequence, check_size, encode_order
-from fastpgm.rankings.ties import has_ties
+from fastpgm.rankings.ties import has_ties, join_ties, split_ties, without_last_ties
 
 SUBSET = -2  # pads a ballot that says nothing of the items it leaves out; -1 puts them below
 
@@ -48,20 +48,25 @@ class Items(Encoding):
         return pd.Index(self.items, name=name, tupleize_cols=False)
 
     def encode(self, X: Any) -> np.ndarray:
-        """Return the ballots in this numbering. An item that they lack counts as unranked."""
+        """Return the ballots in this numbering. An item that they lack counts as unranked.
+
+        A tie of all the items that remain becomes padding, which costs nothing to sum over.
+        """
         codes = check_rankings(X)._codes
-        if has_ties(codes):
-            raise ValueError("the ranking models cannot use ballots with ties")
         if X.items != self.items:
             check_size(len(X), len(self.items))
             numbers = np.array([*(self.numbers.get(x, -2) for x in X.items), -1], np.int16)
+            codes, tied = split_ties(codes)
             renumbered = numbers[codes]
             for row in np.flatnonzero((renumbered == -2).any(axis=1))[:1]:
-                encode_order(X[row], self.numbers, f"ballot {row}")  # raises, naming the item
+                order = [X.items[code] for code in codes[row] if code >= 0]
+                encode_order(order, self.numbers, f"ballot {row}")  # raises, naming the item
             codes = np.full((len(X), len(self.items)), -1, np.int16)
-            codes[:, : len(X.items)] = renumbered[:, : len(self.items)]
+            codes[:, : len(X.items)] = join_ties(renumbered, tied)[:, : len(self.items)]
         if X.unranked == "unknown":
             codes = np.where(codes < 0, np.int16(SUBSET), codes)
+        if has_ties(codes):
+            codes = without_last_ties(codes)
         return np.require(codes, requirements=["C", "W"])
 
     def encode_given(self, given: Any) -> np.ndarray:
@@ -103,12 +108,17 @@ class Tally(NamedTuple):
         return self._replace(weight=copies * min(unit, 1)).select(copies > 0)
 
 
+def find_kinds(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first row of each distinct kind, and each row's kind."""
+    slots = np.full(2 << len(codes).bit_length(), -1, np.int32)
+    first, kind = np.empty((2, len(codes)), np.int32)
+    return first[: find_equal(codes, slots, first, kind)], kind
+
+
 def distinct(ballots: TrainingSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the distinct ballots by length, their lengths, and which of them each row is."""
     codes = ballots.codes
-    slots = np.full(2 << len(codes).bit_length(), -1, np.int32)
-    first, kind = np.empty((2, len(codes)), np.int32)
-    first = first[: find_equal(codes, slots, first, kind)]
+    first, kind = find_kinds(codes)
     lengths = (codes.take(first, axis=0) >= 0).sum(axis=1, dtype=np.int16)
     order = np.argsort(lengths, kind="stable")
     place = np.empty_like(order)

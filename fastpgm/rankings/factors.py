@@ -7,7 +7,7 @@ A node interleaves *parts*: the two sides of a split, or the single items of a l
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -46,6 +46,14 @@ def lattice(sizes: tuple[int, ...]) -> Lattice:
 def sizes_of(parts: tuple[int, ...]) -> tuple[int, ...]:
     """Return how many items each part has."""
     return tuple(part.bit_count() for part in parts)
+
+
+def symbols_of(parts: tuple[int, ...], n_items: int) -> np.ndarray:
+    """Return the part that holds each item, or -1."""
+    symbols = np.full(n_items, -1, np.int8)
+    for symbol, part in enumerate(parts):
+        symbols.put(members(part), symbol)
+    return symbols
 
 
 def n_paths(sizes: tuple[int, ...]) -> int:
@@ -88,14 +96,26 @@ class Factor:
         share = np.concatenate([share, np.ones(len(grid.target))])
         return cls(parts, trie, in_lattice, target, grid.uniform[in_lattice], share)
 
+    @cached_property
+    def placed(self) -> np.ndarray:
+        """For each state, how many items of each part are listed."""
+        cells = lattice(sizes_of(self.parts)).placed.astype(np.uint8)
+        return cells.take(self.in_lattice // len(self.parts), axis=0)
+
+    def inherit(self, other: Self, p: np.ndarray) -> np.ndarray:
+        """Return the probabilities `p` of another factor over the same parts, by these states."""
+        if not len(self.trie):
+            return p[len(other.trie) :]
+        states = np.empty(len(self.trie), np.uint32)
+        project(self.trie, other.target, p, states, np.empty(len(states)))
+        return np.concatenate([p[states], self.uniform[len(states) :]])
+
 
 def _walk(
     ballots: Tally, parts: tuple[int, ...], target: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """Return the number of states grown, and the weight on each edge and ending state."""
-    symbols = np.full(ballots.codes.shape[1], -1, np.int8)
-    for symbol, part in enumerate(parts):
-        symbols.put(members(part), symbol)
+    symbols = symbols_of(parts, ballots.codes.shape[1])
     count, stopped = np.zeros(target.shape), np.zeros(len(target))
     size = walk(*ballots, symbols, np.empty(len(symbols) + 1, np.uint8), target, count, stopped)
     return size, count, stopped

@@ -8,6 +8,7 @@ from fastpgm.core.parallel import in_blocks
 from fastpgm.core.training import TrainingSet
 from fastpgm.rankings.encoding import Items, distinct, tally
 from fastpgm.rankings.queries import RankingQueries
+from fastpgm.rankings.ties import has_ties, split_ties, tie_starts
 
 _DECAY = 0.75  # how much less each later choice says about a voter
 
@@ -15,7 +16,11 @@ _DECAY = 0.75  # how much less each later choice says about a voter
 def _embed(codes: np.ndarray) -> np.ndarray:
     """Return each ballot as a vector that is largest at its first choices."""
     vectors = np.zeros((len(codes), codes.shape[1] + 2))  # padding lands in the last columns
-    np.put_along_axis(vectors, codes, _DECAY ** np.arange(codes.shape[1]), axis=1)
+    values = _DECAY ** np.arange(codes.shape[1])
+    if has_ties(codes):
+        codes, tied = split_ties(codes)
+        values = values[tie_starts(tied)]
+    np.put_along_axis(vectors, codes, values, axis=1)
     return vectors[:, :-2]
 
 

@@ -14,15 +14,30 @@ from fastpgm.core.parallel import checkpoint, in_blocks
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.kernels.rankings.plackett_luce import luce_scores
+from fastpgm.kernels.rankings.tied_luce import MAX_SUMMED, tied_luce_scores
 from fastpgm.persistence.arrays import require, stored
 from fastpgm.rankings import worths
 from fastpgm.rankings.data import encode_order
 from fastpgm.rankings.encoding import Tally, tally
 from fastpgm.rankings.model import RankingModel
+from fastpgm.rankings.ties import has_ties, split_ties, tied_rows
 
 MAX_RANK_ITEMS = 200
 _MAX_LOG_WORTH = 250.0  # keeps every product of worths within float64
 _CELLS_PER_BLOCK = 2**17
+
+
+def _scan_tied(
+    codes: np.ndarray, weight: np.ndarray, worth: np.ndarray, exposure: np.ndarray
+) -> np.ndarray:
+    """Return the log-likelihoods of ballots of which some have ties, and add to `exposure`."""
+    tied, scores = tied_rows(codes), np.empty(len(codes))
+    scratch, subsets = np.zeros((5, len(worth))), np.zeros((3, 2**MAX_SUMMED))
+    plain, summed = np.empty(np.count_nonzero(~tied)), np.empty(np.count_nonzero(tied))
+    luce_scores(codes[~tied], weight[~tied], worth, scratch[0], scratch[1], plain, exposure)
+    tied_luce_scores(codes[tied], weight[tied], worth, scratch, subsets, summed, exposure)
+    scores[~tied], scores[tied] = plain, summed
+    return scores
 
 
 def _scan(
@@ -35,7 +50,10 @@ def _scan(
 
     def fill(rows: slice) -> None:
         own = np.zeros((3, n))  # apart from the other threads' cache lines
-        luce_scores(codes[rows], weight[rows], worth, own[0], own[1], scores[rows], own[2])
+        if has_ties(codes[rows]):
+            scores[rows] = _scan_tied(codes[rows], weight[rows], worth, own[2])
+        else:
+            luce_scores(codes[rows], weight[rows], worth, own[0], own[1], scores[rows], own[2])
         exposure[rows.start // block] = own[2]
 
     in_blocks(fill, len(codes), block, n_jobs)
@@ -78,7 +96,7 @@ def _race(log_worth: np.ndarray) -> np.ndarray:
 class PlackettLuce(RankingModel):
     """Each choice picks one of the remaining items, in proportion to its worth.
 
-    It learns from truncated ballots, and from rankings of subsets (``unranked="unknown"``).
+    It learns from ties, truncated ballots, and rankings of subsets (``unranked="unknown"``).
 
     Parameters
     ----------
@@ -181,7 +199,8 @@ class PlackettLuce(RankingModel):
         self._fitted_to = self._information = None
         codes, lengths, weight = tally(train)
         n = codes.shape[1]
-        chosen = np.bincount(codes[codes >= 0], weight.repeat(lengths), n) + self.alpha
+        listed = split_ties(codes[codes >= 0])[0]
+        chosen = np.bincount(listed, weight.repeat(lengths), n) + self.alpha
         total = chosen.sum()
         scale = np.sqrt(chosen / total)  # about the square root of the Hessian's diagonal
 

@@ -1,12 +1,15 @@
 """The questions that every ranking model answers, ensembles included."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from fastpgm.core.errors import DataWarning
 from fastpgm.core.model import Model
+from fastpgm.rankings.ties import tied_rows
 
 
 class RankingQueries(Model):
@@ -92,7 +95,8 @@ class RankingQueries(Model):
         Parameters
         ----------
         X : Rankings
-            Only the ballots with two choices or more count.
+            Only the ballots with two choices or more count. Those with a tie for first or second
+            place are left out, with a warning.
 
         Returns
         -------
@@ -104,7 +108,13 @@ class RankingQueries(Model):
         codes, labels = self._encoding.encode(X), self._encoding.index("item")
         if X.unranked == "unknown":
             raise ValueError("rankings of subsets (unranked='unknown') show no first choices")
-        starts, n = codes[codes[:, 1] >= 0, :2].astype(np.intp), len(labels)
+        if (tied := tied_rows(X._codes[:, :3])).any():
+            message = (
+                f"{tied.sum():,} of {len(X):,} ballots have a tie for first or second place, and "
+                "are left out"
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+        starts, n = codes[(codes[:, 1] >= 0) & ~tied, :2].astype(np.intp), len(labels)
         if not len(starts):
             raise ValueError("no ballot has a second choice")
         firsts, which, n_ballots = np.unique(starts[:, 0], return_inverse=True, return_counts=True)

@@ -20,16 +20,27 @@ from fastpgm.rankings import tree as trees
 from fastpgm.rankings.automaton import Automaton, factor_parts
 from fastpgm.rankings.blocs import find_blocs
 from fastpgm.rankings.encoding import SUBSET, Tally, tally
-from fastpgm.rankings.factors import ALPHAS, Choice, Prior, grow_trie
-from fastpgm.rankings.filling import complete_orders, filling_caveat, too_few_complete
+from fastpgm.rankings.factors import ALPHAS, MAX_TABLE_CELLS, Choice, Prior, grow_trie
+from fastpgm.rankings.filling import (
+    break_ties,
+    complete_orders,
+    filling_caveat,
+    shuffle_ties,
+    too_few_complete,
+)
 from fastpgm.rankings.independence import split_tests
 from fastpgm.rankings.marginals import marginals
 from fastpgm.rankings.model import RankingModel
 from fastpgm.rankings.paths import list_interleavings, list_leaf_orders
 from fastpgm.rankings.refine import refine
 from fastpgm.rankings.search import Search
-from fastpgm.rankings.ties import tied_rows
+from fastpgm.rankings.tied_factors import grow_tied_trie
+from fastpgm.rankings.ties import has_ties, tied_rows
 from fastpgm.rankings.triplets import Triplets
+
+_MAX_ROUNDS = 4  # of breaking ties and learning the structure
+_MAX_ITER, _REFIT_ITER = 300, 2  # steps of EM on ties; a mixture's M step need only gain
+_MAX_AUTO_STEPS = 2_000_000  # along the paths that ties allow; past this, "auto" is Markov
 
 
 def _refuse_subsets(codes: np.ndarray) -> None:
@@ -82,7 +93,8 @@ class RiffleModel(Drawn, RankingModel):
         How many ballots' worth of smoothing pull a table, or each state of a Markov factor, toward
         the uniform shuffle. With "auto", each node chooses by marginal likelihood.
     random_state : int or numpy.random.Generator, optional
-        Used only to fill in truncated ballots, and to subsample very large data for refinement.
+        Used only to fill in truncated ballots and break ties while the structure is chosen, and to
+        subsample very large data for refinement.
     n_jobs : int, optional
         The number of threads; all cores by default. It never changes a result.
 
@@ -276,6 +288,10 @@ class RiffleModel(Drawn, RankingModel):
         while not (kept := rng.binomial(n_voters, 0.5)).any():
             pass
         half = ballots._replace(weight=kept * (ballots.weight / n_voters)).select(kept > 0)
+        if has_ties(half.codes):
+            learner = self._spawn(self._encoding)
+            learner._fit_tied(half, rng)
+            return learner.hierarchy_.groups()
         return trees.to_hierarchy(self._learn_tree(half, rng), self._encoding.items).groups()
 
     def _check_params(self) -> None:
@@ -317,28 +333,76 @@ class RiffleModel(Drawn, RankingModel):
         self._check_ballots(ballots.codes)
         filled = self.hierarchy is None and too_few_complete(ballots.codes, ballots.weight)
         self._caveats = (filling_caveat,) * filled
-        tree, prior = self._learn_tree(ballots, rng), self._prior()
+        if has_ties(ballots.codes):
+            self._fit_tied(ballots, rng)
+            return
+        tree = self._learn_tree(ballots, rng)
+        self._choose_factors(tree, ballots)
+        self._lay_out(tree, ballots)
+        self._log_p = self._automaton.estimate(ballots, self._pseudo_counts)
+
+    def _fit_tied(self, ballots: Tally, rng: np.random.Generator) -> None:
+        """Choose the structure by stochastic EM, and its probabilities by exact EM."""
+        strict, last = break_ties(ballots, lambda codes: shuffle_ties(codes, rng)), None
+        for round_ in range(1, _MAX_ROUNDS + 1):
+            tree = self._learn_tree(strict, rng)
+            self._choose_factors(tree, strict)
+            self._lay_out(tree, ballots)
+            is_final = tree == last or round_ == _MAX_ROUNDS
+            # Draws from a smooth model look smooth, and would confirm too large an alpha.
+            pseudo_counts = self._pseudo_counts / (1 if is_final else 4)
+            start = [factor.uniform for factor in self._automaton.factors]
+            self._log_p = self._automaton.fit_em(ballots, pseudo_counts, start, _MAX_ITER)
+            if is_final:
+                break
+            strict, last = self._break_ties(ballots, rng), tree
+
+    def _break_ties(self, ballots: Tally, rng: np.random.Generator) -> Tally:
+        """Return the ballots with the order within each tie drawn from this model's posterior."""
+        if not has_ties(ballots.codes):
+            return ballots
+        return break_ties(ballots, lambda rows: self._automaton.break_ties(self._log_p, rows, rng))
+
+    def _choose_factors(self, tree: trees.Tree, ballots: Tally) -> None:
+        prior = self._prior()
         self._choices: list[Choice] = []
         with progress("Fitting the factors", len(factor_parts(tree))) as bar:
             for parts in factor_parts(tree):
                 checkpoint()
                 self._choices.append(prior.choose(ballots, parts))
                 bar.update()
-        self._lay_out(tree, ballots)
-        self._log_p = self._automaton.estimate(ballots, self._pseudo_counts)
+
+    def _trie(self, ballots: Tally, parts: tuple[int, ...]) -> np.ndarray | None:
+        """Return the paths of a table, or None if ties leave a Markov factor the only choice."""
+        if not has_ties(ballots.codes):
+            return grow_trie(ballots, parts)[0].copy()
+        if self.factor == "auto":
+            return grow_tied_trie(ballots, parts, _MAX_AUTO_STEPS)
+        if (trie := grow_tied_trie(ballots, parts, MAX_TABLE_CELLS // len(parts))) is None:
+            raise ValueError(
+                f"the ties allow so many orders that a table over {sum(parts).bit_count()} items "
+                f"could pass the limit of {MAX_TABLE_CELLS:,} entries; use factor='markov'"
+            )
+        return trie
 
     def _lay_out(self, tree: trees.Tree, ballots: Tally) -> None:
         forms = zip(factor_parts(tree), self._choices, strict=True)
-        tries = [grow_trie(ballots, p)[0].copy() if c.is_table else None for p, c in forms]
+        tries = [self._trie(ballots, p) if c.is_table else None for p, c in forms]
         self._automaton = Automaton(tree, tries)
         self._pseudo_counts = self._automaton.pseudo_counts([c.alpha for c in self._choices])
         self.hierarchy_ = trees.to_hierarchy(tree, self._encoding.items)
 
     def _refit(self, train: TrainingSet, rng: np.random.Generator) -> None:
         ballots = tally(train)
+        before, log_p = self._automaton, self._log_p
         if any(choice.is_table for choice in self._choices):  # the paths seen may have changed
             self._lay_out(self._automaton.tree, ballots)
-        self._log_p = self._automaton.estimate(ballots, self._pseudo_counts)
+        if not has_ties(ballots.codes):
+            self._log_p = self._automaton.estimate(ballots, self._pseudo_counts)
+            return
+        known = zip(before.factors, before.by_factor(np.exp(log_p)), strict=True)
+        start = [new.inherit(*old) for new, old in zip(self._automaton.factors, known, strict=True)]
+        self._log_p = self._automaton.fit_em(ballots, self._pseudo_counts, start, _REFIT_ITER)
 
     def _log_prob(self, codes: np.ndarray) -> np.ndarray:
         _refuse_subsets(codes)

@@ -6,7 +6,7 @@ listed item's code is never negative, and a matrix without ties holds plain item
 
 import numpy as np
 
-TIED = 1 << 14
+from fastpgm.kernels.rankings import TIED
 
 
 def has_ties(codes: np.ndarray) -> bool:
@@ -29,6 +29,24 @@ def tie_starts(tied: np.ndarray) -> np.ndarray:
     """Return for each place the first place of its tie, which is its own if it is in none."""
     places = np.arange(tied.shape[1], dtype=np.int16)
     return np.maximum.accumulate(np.where(tied, 0, places), axis=1)
+
+
+def log_n_orders(codes: np.ndarray) -> np.ndarray:
+    """Return the logarithm of how many orders of its listed items each ballot allows."""
+    return np.log1p(np.arange(codes.shape[1]) - tie_starts(codes >= TIED)).sum(axis=1)
+
+
+def every_order(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return every order that the ballots allow, ballot by ballot, and the ballot of each."""
+    orders, tied = split_ties(codes)
+    starts, ballot = tie_starts(tied), np.arange(len(codes))
+    for place in np.flatnonzero(tied.any(axis=0)):  # swap with each earlier place of the tie
+        n_ways = place + 1 - starts[ballot, place]
+        orders, ballot = orders.repeat(n_ways, axis=0), ballot.repeat(n_ways)
+        rows = np.arange(len(orders))
+        other = place + 1 + rows - n_ways.cumsum().repeat(n_ways)
+        orders[rows, place], orders[rows, other] = orders[rows, other], orders[rows, place]
+    return orders, ballot
 
 
 def join_ties(numbers: np.ndarray, tied: np.ndarray) -> np.ndarray:
