@@ -232,9 +232,9 @@ def test_damaged_arrays_are_refused_or_harmless(model):
                 restored(model._arrays() | {name: reshaped})
         for _ in range(60 if len(array) else 0):
             damaged = array.copy()
-            wrong = np.array([0, 1, 2, -1, 10**9, rng.choice(array)])
+            wrong = np.array([0, 1, 2, -1, 10**9, rng.choice(array.ravel())])
             with np.errstate(invalid="ignore"):
-                damaged[rng.integers(len(array))] = wrong.astype(array.dtype)[rng.integers(6)]
+                damaged.flat[rng.integers(array.size)] = wrong.astype(array.dtype)[rng.integers(6)]
             try:
                 twin = restored(model._arrays() | {name: damaged})
             except ValueError:

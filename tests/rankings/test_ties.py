@@ -230,3 +230,14 @@ def test_second_preferences_say_which_ties_they_leave_out():
         assert model.second_preferences(ballots)["observed"].tolist() == [0.5, 0.5, 0]
     with pytest.raises(ValueError, match="given cannot hold a tie"):
         model.next_choice([{0, 1}])
+
+
+def test_findings_from_ties():
+    ballots = simulate_rankings(6, 2, 600)[0]
+    ballots = Rankings.from_orders([[*order[:3], set(order[3:5]), order[5]] for order in ballots])
+    model = RiffleModel(k=2).fit(ballots)
+    assert model.blocs(ballots, 2).notna().all(axis=None)
+    with pytest.warns(DataWarning, match="tie"):
+        assert model.test_splits(ballots, 19)["p_value"].between(0.05, 1).all()
+    errors = PlackettLuce(alpha=0).fit(ballots).summary()["std_error"]
+    assert errors.iloc[1:].between(0.03, 0.2).all()
