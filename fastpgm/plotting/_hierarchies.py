@@ -49,10 +49,8 @@ def _branches(
             branches[group].thickness = float(np.interp(row.cohesion, *_BLOC)) if is_bloc else THIN
             if not pd.isna(row.support):
                 shares.setdefault(group, row.support)
-        notes.append(
-            "\u00d7: cohesion, where 1 is what popularity explains. "
-            f"Thick branch: a bloc (p < {LEVEL})."
-        )
+        notes.append("\u00d7: cohesion, where 1 is what popularity explains.")
+        notes.append(f"Thick branch: a bloc (p < {LEVEL}).")
     for group, share in shares.items():
         plain = Node(colour=VERMILION if share < _WEAK else GREY if notes else INK)
         branch = branches.setdefault(group, plain)

@@ -1,6 +1,8 @@
 """Blocs, tests of splits, and the tables of what a riffle model learned."""
 
 from collections import Counter
+from collections.abc import Set
+from itertools import takewhile
 from math import log
 
 import numpy as np
@@ -139,6 +141,36 @@ def test_weights_count_voters_and_bad_input_is_refused(query):
         getattr(RiffleModel(), query)(ballots)
     with pytest.raises(ValueError, match="whole numbers"):
         model.test_splits(ballots, sample_weight=counts / 2)
+
+
+def with_ties(ballots, seed):
+    """Ballots of which half have a tie of two, at a random place."""
+    places = np.random.default_rng(seed).integers(0, 6, len(ballots))
+    orders = [
+        [*o[:at], set(o[at : at + 2]), *o[at + 2 :]] if at < 3 else o
+        for o, at in zip(ballots, places, strict=True)
+    ]
+    return Rankings.from_orders(orders, ballots.items)
+
+
+def test_ties_neither_make_a_bloc_nor_hide_one():
+    for glued in (0, 0.5):
+        ballots = with_ties(luce_ballots(3000, 0, glued=glued), 0)
+        model = RiffleModel(hierarchy=({1, 4}, ({0, 2}, {3, 5, 6}))).fit(ballots[:50])
+        with pytest.warns(fastpgm.DataWarning, match="of the 3,000 ballots have a tie"):
+            found = model.blocs(ballots)
+        assert (found["p_value"].min() < 0.05) == bool(glued)
+        assert (abs(found["cohesion"] - 1).max() < 0.1) != bool(glued)
+
+
+def test_a_split_is_tested_up_to_each_first_tie():
+    complete, truth = simulate_rankings(6, 3, 400)
+    ballots = with_ties(complete, 0)
+    cut = [list(takewhile(lambda x: not isinstance(x, Set), order)) for order in ballots]
+    with pytest.warns(fastpgm.DataWarning, match="up to its first tie"):
+        found = truth.test_splits(ballots)
+    wanted = truth.test_splits(Rankings.from_orders(cut, ballots.items))
+    assert found["p_value"].item() == wanted["p_value"].item()
 
 
 @pytest.mark.parametrize("factor", ["table", "markov"])

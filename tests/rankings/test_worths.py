@@ -59,6 +59,8 @@ def test_nascar(real_data):
     [
         subsets("ab", "ba", "ac"),
         subsets("ab", "ba", "ca"),
+        subsets("ab", "ba", ["a", {"b", "c"}]),
+        Rankings.from_orders([[{"a", "b"}], ["a", "b"], ["b"]], list("abc")),
         subsets("ab", "ba", items=list("abc")),
         Rankings.from_orders([["a"], ["b", "a"]], list("abc")),
     ],
@@ -66,6 +68,29 @@ def test_nascar(real_data):
 def test_a_maximum_that_does_not_exist_is_refused(ballots):
     with pytest.raises(ValueError, match=r"does not exist.*'c'"):
         PlackettLuce(alpha=0).fit(ballots)
+
+
+@pytest.mark.parametrize("unranked", ["below", "unknown"])
+def test_errors_with_ties_invert_the_curvature_of_the_likelihood(unranked):
+    orders = [[{0, 1}, 2], [2, {0, 3}], [3, 1, 0], [{1, 2, 3}, 0], [0, {1, 2}, 3]]
+    ballots = Rankings.from_orders(orders, range(4), unranked=unranked)
+    model = PlackettLuce(alpha=0).fit(ballots)
+    errors, peak = model.summary()["std_error"], model._log_worth
+
+    def likelihood(shift):
+        model._log_worth = peak + shift
+        return model.score_samples(ballots).sum()
+
+    steps = 1e-3 * np.eye(4)[1:]
+    curvature = [
+        [
+            likelihood(a - b) + likelihood(b - a) - likelihood(a + b) - likelihood(-a - b)
+            for b in steps
+        ]
+        for a in steps
+    ]
+    wanted = np.diag(np.linalg.inv(np.array(curvature) / 4e-6)) ** 0.5
+    assert errors.tolist() == pytest.approx([0, *wanted], 1e-4)
 
 
 def test_first_choices_alone_have_a_maximum():
