@@ -82,6 +82,8 @@ class Columns(Encoding):
                 f"numeric names {brief(absent)}; the columns are {brief(table.labels)}"
             )
         codes = None if named else table.zero_one_codes()
+        if codes is not None and codes.min() < 0 and codes.max(axis=0).min() < 0:
+            codes = None  # a column that is all missing is refused below
         if codes is not None and (extra is None or extra.zero_one_codes() is not None):
             both = np.array([0, 1], table.matrix.dtype).tolist()
             return cls(table.names, [both] * len(table.labels), table.dtypes), codes

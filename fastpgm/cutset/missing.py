@@ -8,11 +8,14 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from fastpgm.core.progress import progress
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset import circuit
+from fastpgm.cutset.categories import MAX_ALL_CATEGORIES
 from fastpgm.cutset.evidence import of_rows
 from fastpgm.cutset.grower import Grown
 from fastpgm.cutset.information import counts_seen_together, edge_gains, left_out_gains
+from fastpgm.cutset.resolution import value_counts
 from fastpgm.kernels.tables.inference import Circuit
 
+_FEW = 0.01  # of a column's cells
 _MAX_CYCLES = 15
 _TOLERANCE = 1e-4  # nats for each cell seen of the column that is seen least
 
@@ -35,6 +38,24 @@ def filled(
     return rows.recoded(codes)
 
 
+def are_few(rows: TrainingSet) -> bool:
+    """Tell whether every column misses so few cells that their first filling cannot matter."""
+    gaps = np.flatnonzero(rows.codes.min(axis=1) < 0)
+    missed = np.einsum("r,rj->j", rows.weight[gaps], rows.codes[gaps] < 0)
+    return bool(missed.max() <= _FEW * rows.weight.sum())
+
+
+def _independent_columns(rows: TrainingSet) -> Circuit:
+    n_values, counts = rows.encoding.n_values, np.concatenate(value_counts(rows))
+    roots, logs = (
+        np.full((len(n_values), 1), -1, np.int32),
+        log_shares(counts + 0.5, rows.encoding.starts[:-1]),
+    )
+    return circuit.single_leaf(
+        n_values, np.arange(len(n_values), dtype=np.int32), roots, roots, logs
+    )
+
+
 def _best_tree(gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the columns of the tree that gains most, parents first, and each column's parent."""
     edges = minimum_spanning_tree(np.triu(gain.max() + 1 - gain, 1))  # zero would mean no edge
@@ -55,8 +76,12 @@ def first_guess(rows: TrainingSet, n_jobs: int | None, unit: float = 0.0) -> Cir
     Starting from filled-in rows instead would hide the links of a column that is mostly missing.
     With `unit`, the weight of one observation, edges pay for their parameters: the cells drawn from
     a chance edge would make it look real.
+
+    Independent columns do if the gaps are few, and must do if the pairs would not fit in memory.
     """
     columns = rows.encoding
+    if are_few(rows) or columns.starts[-1] > MAX_ALL_CATEGORIES:
+        return _independent_columns(rows)
     starts, counts = columns.starts, counts_seen_together(rows)
     if unit:
         order, parent = _best_forest(left_out_gains(counts, starts, unit))
@@ -101,15 +126,18 @@ def fit_em(grown: Grown, rows: TrainingSet, n_jobs: int | None) -> tuple[Circuit
     starts = np.append(run_starts(net), n_entries + branch_starts(net))
     pseudo = np.append(grown.pseudo, np.exp(net.log_weight))
 
-    evidence = of_rows(rows.encoding, rows.codes)
+    gaps = rows.codes.min(axis=1) < 0
+    evidence, weight = of_rows(rows.encoding, rows.codes[gaps]), rows.weight[gaps]
+    complete = of_rows(rows.encoding, rows.codes[~gaps])  # whose counts never change
+    fixed = pseudo + circuit.expected_counts(net, complete, rows.weight[~gaps], n_jobs)[0]
 
     def network(logs: np.ndarray) -> Circuit:
         return net._replace(log_table=logs[:n_entries], log_weight=logs[n_entries:])
 
     def step(logs: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the next parameters, and the objective at these."""
-        counts, total = circuit.expected_counts(network(logs), evidence, rows.weight, n_jobs)
-        return log_shares(counts + pseudo, starts), total + (pseudo * logs).sum()
+        counts, total = circuit.expected_counts(network(logs), evidence, weight, n_jobs)
+        return log_shares(counts + fixed, starts), total + (fixed * logs).sum()
 
     least_seen = min(rows.weight[cells >= 0].sum() for cells in rows.codes.T)
     logs, objective = np.append(net.log_table, net.log_weight), []

@@ -85,7 +85,7 @@ class CircuitModel(TableModel):
         rows = TrainingSet(train.encoding, used.codes, used.weight)
         unit = observation_weight(used.weight, used.whole.weight) if self._penalises else 0.0
         net = missing.first_guess(rows, self.n_jobs, unit)
-        for _ in range(_STRUCTURE_ROUNDS):
+        for _ in range(1 if incomplete and missing.are_few(rows) else _STRUCTURE_ROUNDS):
             if valid and fills_valid:
                 used = used.validated_by(missing.filled(net, valid, rng, self.n_jobs))
             grown = self._learn(missing.filled(net, used, rng, self.n_jobs), rng, True)

@@ -13,6 +13,7 @@ from fastpgm.core.checks import check_choice, check_number
 from fastpgm.core.display import Drawn
 from fastpgm.core.parallel import in_blocks, n_threads
 from fastpgm.core.training import TrainingSet
+from fastpgm.cutset import wide
 from fastpgm.cutset.grower import Grower, Grown, Plan, Settings, cut_back
 from fastpgm.cutset.model import CircuitModel
 from fastpgm.cutset.packing import PackedSet, observation_weight
@@ -238,7 +239,12 @@ class CutsetNetwork(Drawn, CircuitModel):
         unit: float,
     ) -> Iterator[Grown]:
         """Grow a network with each of the settings, scoring its nodes on the validation rows."""
-        packed, checks = train.shared(PackedSet), valid.shared(PackedSet)
+        first_trial, packed, checks = trials[0], train.shared(PackedSet), valid.shared(PackedSet)
+        is_default = self._auto and self.split == "likelihood" and self.max_features == "auto"
+        is_wide = train.encoding.binary and packed.n_indicators >= wide.MIN_COLUMNS
+        if is_default and is_wide and first_trial.prior == "parent" and not first_trial.penalty:
+            yield from wide.WideSearch(trials, train, valid, seed).run()
+            return
         grower = partial(
             Grower,
             packed,

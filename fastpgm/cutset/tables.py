@@ -74,7 +74,7 @@ class Table:
         return Table(self.source.iloc[:, [here[name] for name in names]])
 
     def zero_one_codes(self) -> np.ndarray | None:
-        """Return the cells as int8 if each is 0 or 1. This is the fast path."""
+        """Return the cells as int8 if each is 0, 1 or NaN. This is the fast path."""
         matrix = self.matrix
         if matrix is None or matrix.dtype.kind not in "biuf":
             return None
@@ -88,8 +88,10 @@ class Table:
         for start in range(0, len(matrix), step):
             block = matrix[start : start + step]
             ones = np.equal(block, 1, out=codes[start : start + step].view(np.bool_))
-            if np.count_nonzero(ones) + np.count_nonzero(block == 0) < block.size:
-                return None
+            if n_others := block.size - np.count_nonzero(ones) - np.count_nonzero(block == 0):
+                if np.count_nonzero(gaps := np.isnan(block)) < n_others:
+                    return None
+                codes[start : start + step][gaps] = -1
         return codes
 
     def cells(self, j: int) -> pd.Series:

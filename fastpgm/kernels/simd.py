@@ -3,7 +3,7 @@
 LLVM's own vectoriser leaves most of a short row to a scalar loop, and has no logarithm. With
 these, a kernel says which lanes it wants and LLVM maps them to whatever the CPU has.
 Operators work lane by lane, and a scalar operand takes the vector's type. Nothing is reordered or
-fused unasked. Only `multiply_add` and `exp` may round differently on a CPU that cannot fuse.
+fused unasked. `multiply_add`, `log` and `exp` round differently on a CPU that cannot fuse.
 """
 
 import math
@@ -201,12 +201,6 @@ def byte_popcounts(_: Any, words: Any) -> Any:
 
 
 @intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return ``a * b + c``, rounded once."""
-    return a(a, a, a), lambda _, builder, __, values: _call(builder, "fma", *values)
-
-
-@intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """Return the larger float of each lane. Neither may be NaN."""
     return a(a, a), lambda _, builder, __, values: _larger(builder, *values)
@@ -254,8 +248,8 @@ def log(_: Any, vector: Any) -> Any:
         s = builder.fdiv(builder.fsub(m, floats(1.0)), builder.fadd(m, floats(1.0)))
         square, series = builder.fmul(s, s), floats(_SERIES[width][-1])
         for coefficient in _SERIES[width][-2::-1]:
-            series = _call(builder, "fma", series, square, floats(coefficient))
-        return _call(builder, "fma", s, series, builder.fmul(exponent, floats(unit)))
+            series = _call(builder, "fmuladd", series, square, floats(coefficient))
+        return _call(builder, "fmuladd", s, series, builder.fmul(exponent, floats(unit)))
 
     return vector(vector), emit
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastpgm.kernels.jit import helper
-from fastpgm.kernels.simd import LANES, fma, like, load, log, maximum, mirror, store
+from fastpgm.kernels.simd import LANES, like, load, log, maximum, mirror, multiply_add, store
 from fastpgm.kernels.tables.counting import Packed
 
 # A category with fewer observations says nothing once one is left out. It is under two, and over
@@ -36,12 +36,12 @@ def binary_information(
         for i in range(top, top + LANES):
             one_i, entropy_i = like(ones, ones[i]), like(ones, entropy[i])
             for j in range(top, size, LANES):
-                both = fma(load(counts, (i, j)), scales, load(prior, (i, j)) * shares)
+                both = multiply_add(load(counts, (i, j)), scales, load(prior, (i, j)) * shares)
                 only_i, only_j = one_i - both, load(ones, j) - both
                 neither = (1.0 - one_i) - only_j
-                total = fma(both, log(both), entropy_i + load(entropy, j))
-                total = fma(only_j, log(only_j), fma(only_i, log(only_i), total))
-                store(information, (i, j), fma(neither, log(neither), total))
+                total = multiply_add(both, log(both), entropy_i + load(entropy, j))
+                total = multiply_add(only_j, log(only_j), multiply_add(only_i, log(only_i), total))
+                store(information, (i, j), multiply_add(neither, log(neither), total))
             for j in range(top, i):  # the diagonal tile's lower half
                 information[i, j] = information[j, i]
         for j in range(top + LANES, size, LANES):
@@ -118,7 +118,7 @@ def left_out_information(
                 if counted[i]:
                     p = load(counts, (i, j)) * scale + load(prior, (i, j)) * share
                     ratio = maximum(p - one, zero) * inverses * inverse[i]
-                    total, mass = fma(p, log(ratio + pseudo), total), mass + p
+                    total, mass = multiply_add(p, log(ratio + pseudo), total), mass + p
             store(terms, j, (total - mass * log(pseudo + (1 - one))) * load(counted, j))
         information[u, u] = 0.0
         for v in range(u + 1, len(first)):
