@@ -44,9 +44,20 @@ def main() -> None:
     import numba
     import numpy as np
 
-    from benchmarks import inference, jobs, long_queries, peers, rankings, release, scale, tables
+    from benchmarks import (
+        inference,
+        jobs,
+        long_queries,
+        peers,
+        rankings,
+        reading,
+        release,
+        scale,
+        tables,
+    )
 
     comparisons = tables.COMPARISONS | peers.COMPARISONS | rankings.COMPARISONS
+    comparisons |= reading.COMPARISONS
     floors = tables.FLOORS | rankings.FLOORS
     known = [*comparisons, *jobs.JOBS, "floors", "categories", "long-queries", "scale", "waiting"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

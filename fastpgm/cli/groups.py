@@ -48,7 +48,7 @@ _READER: dict[str, dict[str, Any]] = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
     add = parser.add_argument
-    add("file", metavar="FILE", help="ballots: PrefLib, BLT, CSV, TSV or xlsx")
+    add("file", metavar="FILE", help="ballots: PrefLib, BLT, CSV, TSV or a workbook")
     add("--plot", type=Path, metavar="PICTURE", help="draw the groups in a PNG, PDF or SVG file")
     add("--save", type=Path, metavar="MODEL", help="write the model, for fastpgm.load")
     for flag, least, default, meaning in [

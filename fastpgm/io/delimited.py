@@ -12,8 +12,9 @@ from fastpgm.io.source import Report
 
 def records(text: str, delimiter: str, quoted: bool = True) -> Iterator[Row]:
     """Yield each row's fields, after the line on which it starts."""
+    data = (_unpad(text, delimiter) if quoted else text).encode()  # StringIO takes 4 bytes a letter
     reader = csv.reader(
-        io.StringIO(_unpad(text, delimiter) if quoted else text),
+        io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n"),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,

@@ -6,7 +6,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count, islice
 from typing import Any, Self
 
 import numpy as np
@@ -74,16 +74,18 @@ class Grid:
     def from_rows(cls, rows: Iterable[Row], usual_width: int = 0) -> Self:
         """Gather rows of any lengths. Up to `usual_width`, a long one among short is no fault."""
         raw: dict[str, int] = defaultdict(count().__next__)
-        number_of, numbers = raw.__getitem__, array("i")
-        starts: list[int] = []
-        sizes: list[int] = []
-        for line, fields in rows:
-            starts.append(line)
-            sizes.append(len(fields))
-            numbers.extend(map(number_of, fields))
-        texts = {"": 0}
-        tidied = np.array([texts.setdefault(tidy(text), len(texts)) for text in raw], np.int32)
-        flat, lines, widths = tidied[np.asarray(numbers)], np.array(starts), np.array(sizes, int)
+        numbers, starts, sizes = [np.empty(0, np.int32)], array("q"), array("q")
+        rows, number_of = iter(rows), raw.__getitem__
+        number_of("")
+        while block := list(islice(rows, 200)):  # so that the loops over cells run in C
+            firsts, fields = zip(*block, strict=True)
+            starts.extend(firsts)
+            sizes.extend(map(len, fields))
+            numbers.append(np.fromiter(map(number_of, chain.from_iterable(fields)), np.int32))
+        tidied = np.arange(len(raw), dtype=np.int32)
+        for text in [text for text in raw if tidy(text) != text]:
+            tidied[raw[text]] = raw[tidy(text)]
+        flat, lines, widths = tidied[np.concatenate(numbers)], np.array(starts), np.array(sizes)
         lengths = widths
         if len(widths) * widths.max(initial=0) > 2 * len(flat):  # empty cells need not widen it
             places = np.arange(len(flat)) - np.repeat(widths.cumsum() - widths, widths)
@@ -92,7 +94,7 @@ class Grid:
         check_rectangle(lengths, lines, usual_width)
         cells = np.zeros((len(lines), lengths.max(initial=1)), np.int32)
         cells[np.arange(cells.shape[1]) < lengths[:, None]] = flat
-        return cls(cells, list(texts), lines, lengths)
+        return cls(cells, list(raw), lines, lengths)
 
     def __len__(self) -> int:
         return len(self.cells)

@@ -97,7 +97,7 @@ def _second_row(grid: Grid, sure: bool, report: Report) -> Header | None:
     spanned = (
         (grid.cells[0] == 0) & (np.cumsum(grid.cells[0]) > 0) & (filled | answered.any(axis=0))
     )
-    if (np.isin(second, _FILLERS) & ~same).any() and (not second[0] or spanned.any()):
+    if (np.isin(second, _FILLERS) & ~same).sum() + (spanned | ~filled).any() > 1:
         return _join(top, second)
     if any(map(is_number, second)) and not (spanned.any() and not second[0] and ticks.any()):
         return None

@@ -40,11 +40,11 @@ class Marks:
 
 def _repeats(numbers: np.ndarray) -> np.ndarray:
     """Mark each item that stands earlier in its row too."""
-    order = np.argsort(numbers, axis=1, kind="stable")
-    ordered = np.take_along_axis(numbers, order, axis=1)
+    ordered = np.sort(numbers, axis=1)
+    rows, places = np.nonzero((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0))
+    few, which = np.unique(rows, return_inverse=True)
     repeats = np.zeros(numbers.shape, bool)
-    again = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)
-    np.put_along_axis(repeats, order[:, 1:], again, axis=1)
+    repeats[rows, np.argsort(numbers[few], axis=1, kind="stable")[which, places + 1]] = True
     return repeats
 
 

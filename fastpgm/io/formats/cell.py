@@ -52,13 +52,14 @@ def find(columns: Columns) -> list[Found]:
             continue
         lists = _lists(texts, separator)
         parts = [part for each in lists for part in each]
-        recur, disagree = len(parts) >= 1.3 * len(set(parts)), _disagree(lists)
+        clean = [each for each in lists if len(set(each)) == len(each)]  # prose repeats itself
+        recur, disagree = len(parts) >= 1.3 * len(set(parts)), _disagree(clean)
         if len(parts) <= len(texts) or not (recur or likely == [j]):
             continue
         if j not in likely and not (disagree and len(parts) >= 2 * len(set(parts))):
             continue
         is_said = columns.layout or columns.separator or words.speaks_of_ranks(sheet.captions[j])
-        is_plain = separator in ">\u2192" or not sheet.has_header or len(texts) < 3
+        is_plain = separator in ">\u2192" or not sheet.has_header or len(clean) == len(texts) < 3
         doubt = ""
         if not (sheet.has_header or columns.layout or separator == ">"):
             doubt = all(map(is_number, parts)) * (

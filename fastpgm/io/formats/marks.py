@@ -12,8 +12,8 @@ from fastpgm.io.policies import BLANK, Marks
 from fastpgm.rankings.data import check_size
 
 _NAMES = [
-    r"Choice_\w+:(?P<contest>.*):(?P<rank>\d{1,4}):[^:]*\d:(?P<item>.+):[^:]*",
-    r"Choice_\w+:(?P<contest>[^:]*):(?P<rank>\d{1,4}):[^:]*:(?P<item>[^:]+)(:.*)?",
+    r"(?i)choice[\w ]+:(?P<contest>.*):(?P<rank>\d{1,4}):[^:]*\d:(?P<item>.+):[^:]*",
+    r"(?i)choice[\w ]+:(?P<contest>[^:]*):(?P<rank>\d{1,4}):[^:]*:(?P<item>[^:]+)(:.*)?",
     r"((?P<contest>.*) - )?(?P<item>.+?) ?\((?P<rank>\d{1,4})\)",
     r"(?i)((?P<contest>.*) - )?(?P<item>.+?)[-:_ ]+(rank|choice)[_ ]?(?P<rank>\d{1,4})",
 ]

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from fastpgm.io import words
+from fastpgm.io.delimited import records
 from fastpgm.io.grid import Grid, Row, tidy
 from fastpgm.io.policies import BLANK, Marks
-from fastpgm.io.source import Report, distinct
+from fastpgm.io.source import Report, Source, distinct
 from fastpgm.rankings.data import MAX_BALLOTS
 
 Line = tuple[int, str]
@@ -30,21 +32,33 @@ def whole(text: str, line: int, what: str) -> int:
     return int(digits)
 
 
+def _count(text: str) -> float:
+    return words.parse_count(re.sub(r"\.0*$", "", text))  # no program here writes 1.000 for 1000
+
+
+def rows_from(source: Source, start: int, delimiter: str) -> list[Row]:
+    """Return the filled rows of a document that starts at an offset, and report what is above."""
+    above = filled_lines(source.text[:start])
+    source.report.name("rows above the table set aside", (text[:40] for _, text in above))
+    text = "\n" * source.text.count("\n", 0, start) + source.text[start:]
+    return [row for row in records(text, delimiter) if any(row[1])]
+
+
 def read_numbered(rows: Iterable[Row], names: Mapping[int, str], report: Report) -> Marks:
     """Read rows of a count and item numbers, in which "=3" ties item 3 with the one before."""
     grid = Grid.from_rows(rows, usual_width=2 * len(names))
     if not len(grid):
         raise ValueError("there are no ballots")
     voters = grid.columns([0])
-    counts = voters.map(lambda t: float(t) if re.fullmatch(r"[0-9]+(\.0*)?", t) else -1, float)
-    voters.refuse(counts < 0, "is not a whole number of voters")
+    counts = voters.map(_count, float)
+    voters.refuse(np.isnan(counts), "is not a whole number of voters")
     voters.refuse(counts > MAX_BALLOTS, f"voters are more than the limit of {MAX_BALLOTS:,}")
     grid.cells[:, 0] = 0
-    known = {str(number): code for code, number in enumerate(names)}
+    known = {float(number): code for code, number in enumerate(names)}
 
     def code(text: str) -> int:
-        text = text.removeprefix("=").strip().removesuffix(".0")
-        return BLANK if text in ("", "-") else known.get(text.lstrip("0") or "0", _UNKNOWN)
+        text = text.removeprefix("=").strip()
+        return BLANK if text in ("", "-") else known.get(_count(text), _UNKNOWN)
 
     numbers = grid.map(code, np.int16)
     grid.refuse(numbers == _UNKNOWN, f"is not the number of an item ({min(names)} to {max(names)})")

@@ -2,28 +2,27 @@
 
 import re
 
-from fastpgm.io.delimited import records
-from fastpgm.io.formats.numbered import read_numbered, whole
+from fastpgm.io.formats.numbered import read_numbered, rows_from, whole
 from fastpgm.io.grid import Row
 from fastpgm.io.policies import Marks
 from fastpgm.io.source import Source
 from fastpgm.rankings.data import check_size
 
-_SIZES = re.compile(r'\s*"?\d+"? *([,;\t]) *"?\d+"?[ ,;\t"]*\n')
+_SIZES = re.compile(r'(?m)^ *"?\d+"? *([,;\t]) *"?\d+"?[ ,;\t"]*\n(?=[\s",;]*\d)')
 _CANDIDATE = r"(?i:candidate) (\d+)"
 
 
 def recognises(source: Source) -> bool:
     """Tell it by two sizes at its start, and a row for "Candidate 1"."""
-    has_sizes = _SIZES.match(source.text)
+    has_sizes = _SIZES.search(source.text, 0, 2000)
     return bool(has_sizes and re.search(rf'\n[ "]*{_CANDIDATE}[ "]*[,;\t]', source.text))
 
 
 def read(source: Source) -> Marks:
     """Read the ballots, with each candidate's name for its label."""
-    if not (sizes := _SIZES.match(source.text)):
-        raise ValueError("line 1 does not give the numbers of candidates and seats")
-    (line, first), *rows = (row for row in records(source.text, sizes[1]) if any(row[1]))
+    if not (sizes := _SIZES.search(source.text, 0, 2000)):
+        raise ValueError("no line gives the numbers of candidates and seats")
+    (line, first), *rows = rows_from(source, sizes.start(), sizes[1])
     n_items = whole(first[0], line, "the number of candidates")
     check_size(0, n_items)
     ballots: list[Row] = []

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from fastpgm.io.delimited import records
-from fastpgm.io.formats.numbered import read_numbered
+from fastpgm.io.formats.numbered import read_numbered, rows_from
 from fastpgm.io.grid import Row
 from fastpgm.io.policies import Marks
 from fastpgm.io.source import Source
 from fastpgm.rankings.data import check_size
 
+_TITLE = re.compile(r'(?im)^"?vote ?kit \w+ ?profile')
 _MEMBER = re.compile(r"""'([^']*)'|"([^"]*)"|(\d+)""")
 
 
 def recognises(source: Source) -> bool:
     """Tell a profile by its first line."""
-    return bool(re.match(r'\s*"?VoteKit \w+Profile', source.text))
+    return bool(_TITLE.search(source.text, 0, 2000))
 
 
 def _rows(header: list[str], rows: list[Row], numbers: Mapping[str, int]) -> Iterator[Row]:
@@ -38,7 +38,8 @@ def _rows(header: list[str], rows: list[Row], numbers: Mapping[str, int]) -> Ite
 def read(source: Source) -> Marks:
     """Read a candidate as (name:key), or from version 2 as (name:type:key)."""
     rule = re.search(r'\n"?="?([,;\t])', source.text)
-    rows = [row for row in records(source.text, rule[1] if rule else ",") if any(row[1])]
+    title = _TITLE.search(source.text)
+    rows = rows_from(source, title.start() if title else 0, rule[1] if rule else ",")
     start = next((i + 1 for i, (_, fields) in enumerate(rows[:-1]) if fields[0] == "="), 0)
     if start < 4:
         raise ValueError("a VoteKit profile lists its candidates above a row of '='; this does not")
