@@ -21,6 +21,7 @@ from fastpgm.ensemble.riffle import RiffleEnsemble
 from fastpgm.ensemble.stacking import Stacking
 from fastpgm.io.ballots import read_rankings
 from fastpgm.io.tables import read_table
+from fastpgm.io.writers import write_rankings
 from fastpgm.persistence.archive import load
 from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.hierarchy import Hierarchy
@@ -58,6 +59,7 @@ __all__ = [
     "simulate_rankings",
     "survey_weights",
     "triplet_information",
+    "write_rankings",
 ]
 
 

@@ -1,0 +1,118 @@
+import warnings
+from collections import Counter
+
+import pytest
+import ranking_twins as twins
+from preflibtools.instances import OrdinalInstance, sanity
+
+from fastpgm import DataWarning, Rankings, read_rankings, simulate_rankings, write_rankings
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
+
+NAMES = {
+    "plain": ["Corn", "Peas", "Figs", "Kale", "Rice"],
+    "punctuated": ['Jo "Red" Ng', "Ng, Jo", "#1: {a}", "O'Neill; 0", '"quoted"'],
+    "foreign": ["Ó Súilleabháin", "李", "Żak", "🍎", "a\\b"],
+    "formulas": ["=1+1", "+44", "-x", "@home", "'=1+1"],
+    "numbers": ["3", "0", "007", "1.0", "2"],
+    "keywords": ["Count", "ID", "NA", "overvote", "Rank 1"],
+    "prefixed": [f"Green - {name}" for name in "ABCDE"],
+}
+
+
+def ballots_for(suffix, names=NAMES["plain"], n_samples=60):
+    ballots = simulate_rankings(5, None, n_samples)[0]
+    if not suffix.endswith("c"):
+        ballots = twins.truncated(ballots, shortest=int(suffix.endswith("i")))
+    if not suffix.startswith("s"):
+        ballots = twins.with_ties(ballots, 0.6)
+    return ballots.rename(dict(enumerate(names)))
+
+
+def read(path, **options):
+    return read_rankings(path, ties="keep", empty="keep", **options)
+
+
+def counted(orders):
+    return Counter(
+        tuple(frozenset(x if isinstance(x, set) else [x]) for x in order) for order in orders
+    )
+
+
+@pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
+@pytest.mark.parametrize("suffix", ["blt", "csv"])
+def test_blt_and_csv_read_back_row_by_row(suffix, names, tmp_path):
+    ballots, path = ballots_for(suffix, names), tmp_path / f"out.{suffix}"
+    with warnings.catch_warnings(action="error"):
+        write_rankings(ballots, path)
+    assert read(path) == ballots
+
+
+@pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
+@pytest.mark.parametrize("suffix", ["soc", "soi", "toc", "toi"])
+def test_preflib_reads_back_here_and_in_preflibtools(suffix, names, tmp_path):
+    ballots, path = ballots_for(suffix, names), tmp_path / f"out.{suffix}"
+    write_rankings(ballots, path, title="A\ntitle")
+    ours, theirs = read(path), OrdinalInstance(str(path))
+    assert ours.items == ballots.items == tuple(theirs.alternatives_name.values())
+    orders = ([{names[n - 1] for n in tie} for tie in order] for order in theirs.full_profile())
+    assert counted(ours) == counted(ballots) == counted(orders)
+    assert (theirs.num_voters, theirs.data_type, theirs.title) == (60, suffix, "A title")
+    assert not sanity.orders(theirs)
+    with warnings.catch_warnings(action="error"):
+        write_rankings(ours, path)
+    assert read(path) == ours
+
+
+def test_blt_text(tmp_path):
+    ballots = Rankings.from_orders([["b", {"a", "c"}]] * 2 + [["c"]], list("abcd"))
+    write_rankings(ballots, tmp_path / "Ward 1.BLT", seats=2)
+    expected = '4 2\n2 2 1=3 0\n1 3 0\n0\n"a"\n"b"\n"c"\n"d"\n"Ward 1"\n'
+    assert (tmp_path / "Ward 1.BLT").read_text() == expected
+
+
+@pytest.mark.parametrize(
+    ("orders", "options", "name", "message"),
+    [
+        ([["a"], ["b"], ["a"]], {}, "x.soi", "their order changes"),
+        ([["a", "b"], []], {}, "x.soi", "1 ballots are empty"),
+        ([["a", "b"]], {"voters": {"ward": [1]}}, "x.blt", "'ward' are left out"),
+        ([["a", "b"]], {"voters": {"ward": [(1, 2)]}}, "x.csv", "'ward' will read back with other"),
+        ([["a"], ["b"]], {"unranked": "unknown"}, "x.csv", "unranked='unknown'"),
+        ([[1, " b"]], {}, "x.soc", "' b', 1 will read back as the texts 'b', '1'"),
+    ],
+)
+def test_what_a_format_loses_is_warned_of(orders, options, name, message, tmp_path):
+    with pytest.warns(DataWarning, match=message):
+        write_rankings(Rankings.from_orders(orders, **options), tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("orders", "name", "message"),
+    [
+        ([["a", "b"], ["a"]], "x.soc", r"ballot 1 leaves an item out.*write a \.soi"),
+        ([[{"a", "b"}]], "x.soi", r"ballot 0 has a tie.*write a \.toc"),
+        ([[{"a", "b"}], ["a"]], "x.toc", r"write a \.toi"),
+        ([["a\nb", "c"]], "x.blt", "line break"),
+        ([[" ", "c"]], "x.csv", "blank"),
+        ([[7, "7"]], "x.csv", "both be written as '7'"),
+        ([["a"]], "x.xlsx", "suffix must be one of"),
+    ],
+)
+def test_a_refusal_leaves_the_old_file_whole(orders, name, message, tmp_path):
+    (path := tmp_path / name).write_text("old")
+    with pytest.raises(ValueError, match=message):
+        write_rankings(Rankings.from_orders(orders), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_bad_arguments(tmp_path):
+    ballots, path = ballots_for("blt"), tmp_path / "x.blt"
+    with pytest.raises(TypeError, match="Rankings, then a path"):
+        write_rankings(path, ballots)
+    with pytest.raises(ValueError, match="seats"):
+        write_rankings(ballots, path, seats=6)
+    with pytest.raises(ValueError, match="no ballots"):
+        write_rankings(ballots[:0], path)
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        write_rankings(ballots, tmp_path / "absent" / "x.blt")
