@@ -8,6 +8,8 @@ from fastpgm._version import __version__
 from fastpgm.analysis.classifier import CutsetClassifier
 from fastpgm.analysis.imputer import CutsetImputer
 from fastpgm.analysis.regressor import CutsetRegressor
+from fastpgm.analysis.stopping import StoppingModel
+from fastpgm.analysis.voter_types import VoterTypes
 from fastpgm.core.errors import DataWarning
 from fastpgm.core.weights import survey_weights
 from fastpgm.cutset.information import mutual_information
@@ -50,6 +52,8 @@ __all__ = [
     "RiffleEnsemble",
     "RiffleModel",
     "Stacking",
+    "StoppingModel",
+    "VoterTypes",
     "__version__",
     "load",
     "mutual_information",

@@ -30,6 +30,7 @@ __all__ = [
     "MIXED_NAMES",
     "MULTILABEL_NAMES",
     "DataUnavailableError",
+    "fetch_aberdeen",
     "is_available",
     "load_apa",
     "load_debd",
@@ -56,6 +57,7 @@ _REGISTRY.load_registry(Path(__file__).with_name("checksums.txt"))
 _FILES = {
     "meath": ["preflib/00001-00000003.soi"],
     "dublin_west": ["preflib/00001-00000002.soi"],
+    "aberdeen": ["scotland/aberdeen_2022_ward12.csv"],
     "apa": ["apa/d_apa.RData"],
     "flying": ["mixed/flying-etiquette.csv"],
 } | {n: [f"debd/{n}.{split}.data.gz" for split in ("ts", "valid", "test")] for n in DEBD_NAMES}
@@ -180,8 +182,8 @@ def is_available(name: str) -> bool:
     Parameters
     ----------
     name : str
-        "meath", "dublin_west", "apa", "flying", or one of `DEBD_NAMES`, `MIXED_NAMES` or
-        `MULTILABEL_NAMES`.
+        "meath", "dublin_west", "aberdeen", "apa", "flying", or one of `DEBD_NAMES`, `MIXED_NAMES`
+        or `MULTILABEL_NAMES`.
 
     Returns
     -------
@@ -241,6 +243,18 @@ def load_dublin_west() -> Rankings:
         Each item is a candidate's name and party.
     """
     return read_rankings(_fetch(*_FILES["dublin_west"]))
+
+
+def fetch_aberdeen() -> Path:
+    """Return the path of a Scottish council election's raw file, for `read_rankings`.
+
+    It is the Torry-Ferryhill ward of Aberdeen in 2022: 4,997 ballots, 10 candidates, four seats.
+
+    Returns
+    -------
+    Path
+    """
+    return _fetch(*_FILES["aberdeen"])
 
 
 def load_apa() -> Rankings:

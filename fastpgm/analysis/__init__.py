@@ -1,1 +1,1 @@
-"""Estimators that stand on models: the classifier, the regressor and the imputer."""
+"""Estimators that stand on models: classifier, regressor, imputer, stopping and voter types."""

@@ -19,6 +19,7 @@ from fastpgm.experiments.riffle_simulations import (
 )
 from fastpgm.experiments.slides import bagging_curve, network_growth, slides_table
 from fastpgm.experiments.surveys import survey_associations, survey_map
+from fastpgm.experiments.voters import held_out_stopping, voter_type_agreement
 
 __all__ = [
     "Cells",
@@ -28,6 +29,7 @@ __all__ = [
     "election_tree",
     "ensemble_accuracy",
     "held_out_ballots",
+    "held_out_stopping",
     "job_scores",
     "meath_blocs",
     "meath_likelihoods",
@@ -42,4 +44,5 @@ __all__ = [
     "structure_recovery",
     "survey_associations",
     "survey_map",
+    "voter_type_agreement",
 ]

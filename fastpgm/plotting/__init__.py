@@ -11,6 +11,7 @@ from fastpgm.plotting._hierarchies import plot_hierarchy, plot_voter_types
 from fastpgm.plotting._maps import plot_latent_map
 from fastpgm.plotting._matrices import plot_heatmap, plot_second_preferences, plot_table
 from fastpgm.plotting._networks import plot_growth, plot_network
+from fastpgm.plotting._voters import plot_transfers
 
 __all__ = [
     "plot_associations",
@@ -26,5 +27,6 @@ __all__ = [
     "plot_network",
     "plot_second_preferences",
     "plot_table",
+    "plot_transfers",
     "plot_voter_types",
 ]

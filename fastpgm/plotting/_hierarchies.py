@@ -11,11 +11,13 @@ from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from fastpgm.analysis.voter_types import VoterTypes
 from fastpgm.core.checks import brief, check_number
 from fastpgm.plotting._canvas import SMALL, THIN, Canvas, flow, framed, side_by_side
 from fastpgm.plotting._items import ItemStyle
 from fastpgm.plotting._style import BLUE, FAINT, GREY, INK, SILVER, VERMILION, check_frame, wrapped
 from fastpgm.plotting._trees import MAX_DEPTH, Node, counted, cut_to_fit, lay_out
+from fastpgm.plotting._voters import types_canvas
 from fastpgm.rankings.blocs import LEVEL
 from fastpgm.rankings.hierarchy import Hierarchy
 
@@ -188,7 +190,7 @@ def _ordered(items: Any) -> Any:
 
 
 def plot_voter_types(
-    types: pd.DataFrame,
+    types: VoterTypes | pd.DataFrame,
     *,
     max_types: int = 10,
     labels: Any = None,
@@ -200,8 +202,9 @@ def plot_voter_types(
 
     Parameters
     ----------
-    types : DataFrame
-        The result of `RiffleEnsemble.voter_types`.
+    types : fitted VoterTypes, or DataFrame
+        A model is drawn with a bar for each type and item. A table is the result of
+        `VoterTypes.summary` or of `RiffleEnsemble.voter_types`, which has blocs too.
     max_types : int, default 10
         How many of the largest types to show.
     labels, parties, colors : dict, Series or function, optional
@@ -212,29 +215,39 @@ def plot_voter_types(
     -------
     Axes
     """
-    types = check_frame(types, ["share", "favourites", "blocs"])
     check_number("max_types", max_types, 1, whole=True)
+    if isinstance(types, VoterTypes):
+        return types_canvas(types, max_types, (labels, parties, colors)).draw(ax)
+    types = check_frame(types, ["share", "favourites"])
     shown = types.nlargest(max_types, "share")
+    if "blocs" not in types:
+        shown = shown.assign(blocs=[[]] * len(shown))
     groups = [*shown["favourites"], *(bloc for blocs in shown["blocs"] for bloc in blocs)]
     style = ItemStyle((item for group in groups for item in group), labels, parties, colors)
     favourites = [style.listing(_ordered(items)) for items in shown["favourites"]]
     columns = {"Share": 0.0, "Favourites": 125.0}
-    columns["Blocs"] = 145 + max(60, *(part.width for part in favourites))
+    right = 145 + max(60, *(part.width for part in favourites))
+    if "blocs" in types:
+        columns["Blocs"] = right
     canvas = Canvas()
     for title, x in columns.items():
         canvas.text(x, 0, title, weight="bold")
     rules = []
-    for share, part, blocs in zip(shown["share"], favourites, shown["blocs"], strict=True):
+    for (number, share), part, blocs in zip(
+        shown["share"].items(), favourites, shown["blocs"], strict=True
+    ):
         rules.append(canvas.height + 5)
         top = canvas.height + 10
         canvas.text(26, top + 2, f"{share:.0%}", align="right")
+        if types.index.name == "type":
+            canvas.text(0, top + 17, f"Type {number}", SMALL, colour=GREY)
         canvas.box(31, top + 2, 80 * share / shown["share"].max(), 12, BLUE, tint=1)
         canvas.place(part, columns["Favourites"], top + 2)
         names = [style.listing(_ordered(bloc), 150, SMALL) for bloc in blocs]
         boxes = [
             framed(own, SILVER if style.colours else BLUE, SMALL, is_text=True) for own in names
         ]
-        canvas.place(side_by_side(boxes, 5, 560), columns["Blocs"], top)
+        canvas.place(side_by_side(boxes, 5, 560), right, top)
     for y in rules:
         canvas.line([(0, y), (canvas.width, y)], FAINT)
     style.add_legend(canvas)

@@ -25,6 +25,8 @@ TITLES = {
     "refinement": "Recovering the full tree of Figure 3(a), with and without refinement",
     "meath-blocs": "The refined hierarchy of all Meath ballots, with cohesion and support",
     "held-out-ballots": "Riffle models against a sequential choice model, on held-out ballots",
+    "stopping": "Where Irish voters stop and where their votes go, on held-out ballots",
+    "voter-types": "How well the voter types of different seeds agree",
     "network-growth": "A small cutset network growing split by split",
     "slides-table": "The slides' table: 18 data sets by 8 methods, ours beside theirs",
     "slides-comparison": "Ours against the slides' table, in per cent (from the same cells)",
@@ -155,6 +157,10 @@ ENTRIES = {
     "refinement": Entry(ex.refinement_gain, _curves, _TRIALS | {"max_refined": 1000}),
     "meath-blocs": Entry(ex.meath_blocs, _blocs, {"n_resamples": 2}),
     "held-out-ballots": Entry(ex.held_out_ballots, _held_out, _FEW_BALLOTS),
+    "stopping": Entry(ex.held_out_stopping, partial(plotting.plot_table, fmt=".3f"), _FEW_BALLOTS),
+    "voter-types": Entry(
+        ex.voter_type_agreement, plotting.plot_table, {"max_ballots": 300, "n_seeds": 2}
+    ),
     "network-growth": Entry(ex.network_growth, _growth),
     "slides-table": Entry(ex.slides_table, _table, _SMALL | {"n_estimators": 3}),
     "slides-comparison": Entry(ex.slides_table, _comparison, _SMALL | {"n_estimators": 3}),
