@@ -14,6 +14,7 @@ from fastpgm.core.parallel import checkpoint
 from fastpgm.core.progress import progress
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
+from fastpgm.rankings.evidence import Evidence
 from fastpgm.rankings.factors import Prior
 from fastpgm.rankings.hierarchy import nodes
 
@@ -21,6 +22,7 @@ MAX_CHOICES = 500_000  # ballots are subsampled to about this many listed items
 MAX_WORK = 6_000_000_000  # choices read in all; counted rather than timed, so that fits repeat
 _OVERHEAD = 100_000  # the work that a node's term costs beyond reading the ballots
 _GAIN = 1e-4  # in nats: anything less could be rounding
+_TIE = 1e-6  # of two places this close, the first is taken
 
 
 class _Node(NamedTuple):
@@ -33,23 +35,28 @@ class _Climber:
     """Builds scored trees, and the neighbours of one."""
 
     def __init__(self, ballots: Tally, prior: Prior, max_leaf_size: int) -> None:
-        self.ballots, self.prior, self.max_leaf_size = ballots, prior, max_leaf_size
-        self.terms: dict[tuple[int, ...], float] = {}
+        self.evidence, self.max_leaf_size = Evidence(ballots, prior), max_leaf_size
+        self.terms: dict[tuple[int, int], float] = {}
+        self.leaves: dict[int, _Node] = {}
         self.max_terms = MAX_WORK // (int(ballots.lengths.sum()) + _OVERHEAD)
 
-    def _term(self, parts: tuple[int, ...]) -> float:
-        if parts not in self.terms:
+    def _term(self, a: int, b: int) -> float:
+        key = (a, b) if a < b else (b, a)
+        if (term := self.terms.get(key)) is None:
             checkpoint()
-            self.terms[parts] = self.prior.choose(self.ballots, parts).log_marginal
-        return self.terms[parts]
+            term = self.terms[key] = self.evidence.split(a, b)
+        return term
 
     def leaf(self, mask: int) -> _Node:
-        return _Node(mask, self._term(trees.parts(mask)) if mask & (mask - 1) else 0.0, ())
+        if mask not in self.leaves:
+            checkpoint()
+            self.leaves[mask] = _Node(mask, self.evidence.leaf(mask), ())
+        return self.leaves[mask]
 
     def split(self, a: _Node, b: _Node) -> _Node:
         if (a.mask | b.mask).bit_count() <= self.max_leaf_size:
             return self.leaf(a.mask | b.mask)
-        term = self._term((a.mask, b.mask) if a.mask < b.mask else (b.mask, a.mask))
+        term = self._term(a.mask, b.mask)
         return _Node(a.mask | b.mask, term + a.log_marginal + b.log_marginal, (a, b))
 
     def build(self, tree: trees.Tree) -> _Node:
@@ -64,11 +71,23 @@ class _Climber:
 
     def graft(self, node: _Node, piece: _Node, depth: int) -> _Node:
         """Return the best tree that joins a piece to a node at most `depth` levels down."""
-        options = [self.split(piece, node)]
-        if node.children and depth:
-            for child, other in (node.children, node.children[::-1]):
-                options.append(self.split(self.graft(child, piece, depth - 1), other))
-        return max(options, key=lambda option: round(option.log_marginal, 6))
+        for other in self._best_place(node, piece, depth)[1]:
+            piece = self.split(piece, other)
+        return piece
+
+    def _best_place(self, node: _Node, piece: _Node, depth: int) -> tuple[float, list[_Node]]:
+        """Return that tree's score, and the subtrees that the piece joins from the bottom up."""
+        mask, own, children = node
+        if (mask | piece.mask).bit_count() <= self.max_leaf_size:
+            return self.leaf(mask | piece.mask).log_marginal, [node]
+        best, joined = self._term(piece.mask, mask) + piece.log_marginal + own, [node]
+        if children and depth:
+            for child, other in (children, children[::-1]):
+                value, below = self._best_place(child, piece, depth - 1)
+                value += self._term(child.mask | piece.mask, other.mask) + other.log_marginal
+                if value > best + _TIE:
+                    best, joined = value, [*below, other]
+        return best, joined
 
     def move(self, root: _Node, mask: int, reach: int) -> _Node:
         """Return the tree with an item or a subtree moved to its best place within `reach`."""
@@ -91,6 +110,10 @@ def _holder_first(node: _Node, mask: int) -> tuple[_Node, ...]:
 
 def _plain(node: _Node) -> trees.Tree:
     return tuple(map(_plain, node.children)) or node.mask
+
+
+def _height(node: _Node) -> int:
+    return 1 + max(map(_height, node.children)) if node.children else 0
 
 
 def _free_moves(climber: _Climber, best: list[_Node], reach: int) -> Iterator[_Node]:
@@ -146,9 +169,9 @@ def refine(
                 if candidate.log_marginal > best[0].log_marginal + _GAIN:
                     best[0] = candidate
                 bar.update()
-                if len(climber.terms) > climber.max_terms:
+                if len(climber.terms) + len(climber.leaves) > climber.max_terms:
                     return _plain(best[0])
             if best[0] is start:
-                if reach >= start.mask.bit_count():
+                if reach > _height(start):  # every place was within reach
                     return _plain(start)
                 reach *= 2

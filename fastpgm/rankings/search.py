@@ -11,11 +11,13 @@ import numpy as np
 from fastpgm.core.parallel import checkpoint
 from fastpgm.core.progress import progress
 from fastpgm.kernels.rankings.cuts import search_subsets, sweep_cuts
+from fastpgm.rankings.ring import ring_cuts
 from fastpgm.rankings.tree import Tree, mask_of, members
 from fastpgm.rankings.triplets import Triplets
 
 MAX_SUBSETS = 2**32
 MAX_PYTHON_SUBSETS = 2**20  # for an objective that is a function
+MAX_FULL_GROUP = 32  # the default search samples the triplets of a larger group
 _SUBSETS_PER_CALL = 2**22
 _TIE = 1e-12  # objectives closer than this many nats a triplet differ by rounding alone
 
@@ -57,13 +59,17 @@ class Search:
     def run(self, triplets: Triplets) -> Tree:
         """Split the items, and then each side, until the groups are small enough."""
         n_items = triplets.orders.shape[1]
+        may_sample = self.method == "anchors" and self.objective == "balanced"
 
         def grow(mask: int) -> Tree:
             group = members(mask)
             if len(group) <= (self.k or self.max_leaf_size):
                 bar.update(len(group))
                 return mask
-            side = [0] if len(group) == 2 else self.split(triplets.information(group))
+            if len(group) > MAX_FULL_GROUP and may_sample:
+                side = self._by_ring(triplets, group)
+            else:
+                side = [0] if len(group) == 2 else self.split(triplets.information(group))
             taken = mask_of([group[place] for place in side])
             return grow(taken), grow(mask ^ taken)
 
@@ -93,6 +99,13 @@ class Search:
         cuts, sizes = np.empty((len(orders), n - 2)), self._cut_places(n)
         sweep_cuts(graph, graph.sum(axis=1), orders, np.empty(n), cuts)
         pair, column = divmod(self._least(cuts[:, sizes - 1], sizes, n), len(sizes))
+        return self._side(orders[pair], sizes[column])
+
+    def _by_ring(self, triplets: Triplets, group: tuple[int, ...]) -> list[int]:
+        """Do as `_by_anchors`, on a sample of the pairs."""
+        (orders, means), sizes = ring_cuts(triplets, group), self._cut_places(len(group))
+        means = means[:, sizes - 1]
+        pair, column = divmod(int(np.argmax(means <= means.min() + _TIE)), len(sizes))
         return self._side(orders[pair], sizes[column])
 
     def _cut_places(self, n: int) -> np.ndarray:

@@ -33,7 +33,7 @@ def labels(mask: int, items: tuple[Any, ...]) -> frozenset[Any]:
 
 def union(tree: Tree) -> int:
     """Return the mask of all the items in a tree."""
-    return sum(node for node in nodes(tree) if isinstance(node, int))
+    return tree if isinstance(tree, int) else union(tree[0]) | union(tree[1])
 
 
 def parts(node: Tree) -> tuple[int, ...]:

@@ -9,9 +9,18 @@ from scipy.special import xlogy
 
 from fastpgm.core.parallel import in_blocks
 from fastpgm.kernels.rankings.ballots import relative_ranks
-from fastpgm.kernels.rankings.triplets import FIRSTS, GAPS, TILE, count_tile, tile_information
+from fastpgm.kernels.rankings.triplets import (
+    FIRSTS,
+    GAPS,
+    TILE,
+    count_tile,
+    place_tile,
+    tile_information,
+)
 
 _ITEMS_PER_TASK = 8  # their counters stay in the nearest caches
+_BINNED_PER_TASK = 24
+_MAX_BINS = 16
 _ROWS_PER_TASK = 16_384
 _BYTE = 255
 
@@ -60,25 +69,48 @@ class Triplets:
         )
         return ranks
 
+    def _tile(
+        self, ranks: np.ndarray, corner: tuple[int, ...], n_items: int, shift: int = 0
+    ) -> np.ndarray:
+        """Return a tile of information for each of up to `n_items` items, from the corner's on."""
+        n, kind = ranks.shape[1] // 2, self.weight.dtype
+        n_items = min(n_items, n - corner[0])
+        n_slots = n_items * (((n - 1) >> shift) + 1)
+        totals, (gains, aheads) = np.zeros((n_slots, TILE + 1)), np.zeros((2, n_items, TILE))
+        counters = _aligned_zeros(n_slots, kind), np.zeros(n_slots, kind)
+        count_tile(ranks, self.weight, *corner, shift, self.capacity, *counters, totals)
+        tile_information(totals, self.known, gains, aheads)
+        return gains
+
     def information(self, group: Sequence[int]) -> np.ndarray:
         """Return I(rank of i; j before k), indexed by place in `group`, from ranks within it.
 
         It is zero unless i, j and k all differ.
         """
-        n, ranks, kind = len(group), self._ranks(group), self.weight.dtype
+        n, ranks = len(group), self._ranks(group)
         information = np.zeros((n, n, n))
         starts = range(0, n, _ITEMS_PER_TASK), range(0, n, FIRSTS), range(1, n // 2 + 1, GAPS)
         corners = list(product(*starts))
 
         def fill(task: slice) -> None:
             corner = corners[task.start]
-            n_slots = min(_ITEMS_PER_TASK, n - corner[0]) * n
-            totals = np.zeros((n_slots, TILE + 1))
-            counters = _aligned_zeros(n_slots, kind), np.zeros(n_slots, kind)
-            count_tile(ranks, self.weight, *corner, self.capacity, *counters, totals)
-            tile_information(
-                totals, *corner, self.known, np.zeros((n_slots // n, 2, TILE)), information
-            )
+            place_tile(self._tile(ranks, corner, _ITEMS_PER_TASK), *corner, information)
 
         in_blocks(fill, len(corners), 1, self.n_jobs)
         return information
+
+    def ring_information(self, group: Sequence[int]) -> np.ndarray:
+        """Return at [i, d, j] I(binned rank of i; j before j + d + 1), around a ring of `group`."""
+        n, ranks = len(group), self._ranks(group)
+        shift = ((n - 1) // _MAX_BINS).bit_length()
+        information = np.empty((n, GAPS, n + FIRSTS))
+        corners = list(product(range(0, n, _BINNED_PER_TASK), range(0, n, FIRSTS)))
+
+        def fill(task: slice) -> None:
+            item, first = corners[task.start]
+            gains = self._tile(ranks, (item, first, 1), _BINNED_PER_TASK, shift)
+            tiles = gains.reshape(-1, GAPS, FIRSTS)
+            information[item : item + len(tiles), :, first : first + FIRSTS] = tiles
+
+        in_blocks(fill, len(corners), 1, self.n_jobs)
+        return information[:, :, :n]

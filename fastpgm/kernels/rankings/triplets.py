@@ -111,6 +111,7 @@ def count_tile(
     item: int,
     first: int,
     gap: int,
+    shift: int,
     capacity: float,
     counters: np.ndarray,
     load: np.ndarray,
@@ -119,18 +120,19 @@ def count_tile(
     """Count a tile's comparisons by the rank of each of a run of items, from `item` on.
 
     A row of `ranks` holds n ranks twice over and a spare byte, and a tile may read 32 bytes past
-    it. ``totals[i * n + rank]`` receives the weight of each comparison, then that of the rank.
-    `counters` and `load` are zeroed scratch of the weights' type, holding `capacity`.
+    it. A rank's bin is ``rank >> shift``, and ``totals[i * n_bins + bin]`` receives the weight of
+    each comparison, then that of the bin. `counters` and `load` are zeroed scratch of the weights'
+    type, holding `capacity`.
     """
     stride = ranks.shape[1]
-    n = stride // 2
-    n_items = len(load) // n
+    n_bins = ((stride // 2 - 1) >> shift) + 1
+    n_items = len(load) // n_bins
     for row in range(len(weight)):
         start, added = row * stride + first, weight[row]
         room = capacity - added
         tile = _compare(ranks, start, start + gap, added)
         for i in range(n_items):
-            slot = np.uintp(i * n + ranks[row, np.uintp(item + i)])
+            slot = np.uintp(i * n_bins + (ranks[row, np.uintp(item + i)] >> (shift & 7)))
             if load[slot] > room:
                 _spill(counters, load, totals, slot)
             load[slot] += added
@@ -146,24 +148,20 @@ def _x_log_x(x: float) -> float:
 
 @lean_kernel
 def tile_information(
-    totals: np.ndarray,
-    item: int,
-    first: int,
-    gap: int,
-    known: np.ndarray,
-    sums: np.ndarray,
-    information: np.ndarray,
+    totals: np.ndarray, known: np.ndarray, gains: np.ndarray, aheads: np.ndarray
 ) -> None:
-    """Turn the totals of `count_tile` into ``information[i, j, k]``, in nats.
+    """Turn the totals of `count_tile` into a tile of `gains` for each item, in nats.
 
-    `known` lists x log x for whole x, and is empty unless all the weights are whole. `sums` is
-    zeroed scratch, with two tiles per item.
+    `known` lists x log x for whole x, and is empty unless all the weights are whole. `gains` and
+    the scratch `aheads` come zeroed.
     """
-    n = len(information)
-    for i in range(len(sums)):
-        gain, ahead, everyone = sums[i, 0], sums[i, 1], 0.0
-        for slot in range(i * n, (i + 1) * n):
+    n_bins = len(totals) // len(gains)
+    for i in range(len(gains)):
+        gain, ahead, everyone = gains[i], aheads[i], 0.0
+        for slot in range(i * n_bins, (i + 1) * n_bins):
             whole = totals[slot, TILE]
+            if whole == 0:
+                continue
             if whole < len(known):
                 b = np.uint32(np.int32(whole))
                 for lane in range(TILE):
@@ -177,12 +175,24 @@ def tile_information(
             for lane in range(TILE):
                 ahead[lane] += totals[slot, lane]
             everyone += whole
+        of_everyone = _x_log_x(everyone)
         for lane in range(TILE):
-            j, d = first + lane % FIRSTS, gap + lane // FIRSTS
-            k = (j + d) % n
-            if j >= n or 2 * d > n or (2 * d == n and j > k) or j == item + i or k == item + i:
-                continue
-            apart = _x_log_x(ahead[lane]) + _x_log_x(everyone - ahead[lane]) - _x_log_x(everyone)
-            information[item + i, j, k] = information[item + i, k, j] = (
-                gain[lane] - apart
-            ) / everyone
+            if everyone < len(known):
+                apart = known[int(ahead[lane])] + known[int(everyone - ahead[lane])]
+            else:
+                apart = _x_log_x(ahead[lane]) + _x_log_x(everyone - ahead[lane])
+            gain[lane] = (gain[lane] - (apart - of_everyone)) / everyone
+
+
+@lean_kernel
+def place_tile(gains: np.ndarray, item: int, first: int, gap: int, information: np.ndarray) -> None:
+    """Copy the tiles of a run of items into ``information[i, j, k]``, where all three differ."""
+    n = len(information)
+    for lane in range(TILE):
+        j, d = first + lane % FIRSTS, gap + lane // FIRSTS
+        k = (j + d) % n
+        if j >= n or 2 * d > n or (2 * d == n and j > k):
+            continue
+        for i in range(item, item + len(gains)):
+            if i != j and i != k:
+                information[i, j, k] = information[i, k, j] = gains[i - item, lane]
