@@ -165,7 +165,15 @@ def read_rankings(
             )
             everything, absent = list(range(len(table.names))), missing_codes(missing)
             view = Columns(
-                table, everything, report, layout, declared, absent, separator, first_rank
+                table,
+                everything,
+                report,
+                layout,
+                declared,
+                absent,
+                separator,
+                first_rank,
+                ties == "keep",
             )
             marks = read_ballots(
                 view, columns, None if question is None else str(question), count, keep

@@ -64,6 +64,16 @@ def compound_items(marks: Marks, layout: str, report: Report) -> None:
         )
 
 
+def mostly_tied(marks: Marks, report: Report) -> None:
+    """Report ranks that start again within most rows, as those of two questions do."""
+    n_firsts = np.count_nonzero(marks.ranks[:SAMPLE] == 1, axis=1)
+    if len(n_firsts) > 1 and np.mean(n_firsts > 1) > 0.5:
+        report.note(
+            "files in which most ballots have several first choices (if they are ratings or "
+            "several questions, list the items' columns in columns=)"
+        )
+
+
 def uncounted(marks: Marks, report: Report) -> None:
     """Report a set-aside column that may count the voters of each row."""
     head = slice(SAMPLE)

@@ -170,5 +170,7 @@ def read_ballots(
         checks.compound_items(read, found.layout, report)
     if found.layout == "orders" and listed is None:
         checks.unconnected_ranks(read, [sheet.names[j] for j in found.columns], report)
+    if found.layout == "ranks" and listed is None:
+        checks.mostly_tied(read, report)
     checks.unconnected_items(read, report)
     return read

@@ -6,7 +6,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count, islice
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -74,18 +74,24 @@ class Grid:
     def from_rows(cls, rows: Iterable[Row], usual_width: int = 0) -> Self:
         """Gather rows of any lengths. Up to `usual_width`, a long one among short is no fault."""
         raw: dict[str, int] = defaultdict(count().__next__)
-        numbers, starts, sizes = [np.empty(0, np.int32)], array("q"), array("q")
-        rows, number_of = iter(rows), raw.__getitem__
-        number_of("")
-        while block := list(islice(rows, 200)):  # so that the loops over cells run in C
-            firsts, fields = zip(*block, strict=True)
-            starts.extend(firsts)
-            sizes.extend(map(len, fields))
-            numbers.append(np.fromiter(map(number_of, chain.from_iterable(fields)), np.int32))
+        numbers, starts, sizes = [], array("q"), array("q")
+        block = [""]  # takes number 0
+
+        def number_block() -> None:
+            numbers.append(np.fromiter(map(raw.__getitem__, block), np.int32, len(block)))
+            block.clear()
+
+        for line, fields in rows:
+            starts.append(line)
+            sizes.append(len(fields))
+            block += fields
+            if len(block) > 4000:
+                number_block()
+        number_block()
         tidied = np.arange(len(raw), dtype=np.int32)
         for text in [text for text in raw if tidy(text) != text]:
             tidied[raw[text]] = raw[tidy(text)]
-        flat, lines, widths = tidied[np.concatenate(numbers)], np.array(starts), np.array(sizes)
+        flat, lines, widths = tidied[np.concatenate(numbers)[1:]], np.array(starts), np.array(sizes)
         lengths = widths
         if len(widths) * widths.max(initial=0) > 2 * len(flat):  # empty cells need not widen it
             places = np.arange(len(flat)) - np.repeat(widths.cumsum() - widths, widths)

@@ -136,6 +136,10 @@ def read_header(grid: Grid, sure: bool, report: Report) -> Header:
     for row in range(1, min(3, len(grid))):  # Qualtrics writes names, questions and its own keys
         if any(text.startswith('{"ImportId"') for text in grid.row(row)):
             return Header(row + 1, names, grid.row(row - 1))
+    for row in range(2, min(4, len(grid))):  # Dominion writes contests, candidates and parties
+        if grid.row(row)[0] == "CvrNumber":
+            parts = zip(grid.row(row - 2), grid.row(row - 1), grid.row(row), strict=True)
+            return Header(row + 1, [f"{a} - {b}" if b else c for a, b, c in parts])
     if len(grid) > 1 and (names[0], grid.row(1)[0]) in [
         ("StartDate", "Start Date"),
         ("V1", "ResponseID"),

@@ -111,12 +111,25 @@ def test_row_numbers_are_not_asked_about():
 @pytest.mark.parametrize(
     ("header", "first", "second"),
     [
-        ("Choice 1 of 2 (0101),Choice 2 of 2 (1101),Choice 1 of 2 (0202),Choice 2 of 2 (1202)", "0101", "0202"),
-        ("Mayor Choice 1 of 2 (011),Mayor Choice 2 of 2 (111),Ward 2 Choice 1 of 2 (022),Ward 2 Choice 2 of 2 (122)", "mayor", "ward 2"),
+        (
+            "Choice 1 of 2 (0101),Choice 2 of 2 (1101),Choice 1 of 2 (0202),Choice 2 of 2 (1202)",
+            "0101",
+            "0202",
+        ),
+        (
+            "Mayor Choice 1 of 2 (011),Mayor Choice 2 of 2 (111),"
+            "Ward 2 Choice 1 of 2 (022),Ward 2 Choice 2 of 2 (122)",
+            "mayor",
+            "ward 2",
+        ),
         ("Mayor,,Clerk,\n1st,2nd,1st choice,2nd choice", "mayor", "clerk"),
-        ("Best date 1st choice,Best date 2nd choice,Time 1st choice,Time 2nd choice", "date", "time"),
+        (
+            "Best date 1st choice,Best date 2nd choice,Time 1st choice,Time 2nd choice",
+            "date",
+            "time",
+        ),
     ],
-)  # fmt: skip
+)
 def test_contests_side_by_side(header, first, second):
     text = header + "\na,b,x,y\nb,a,x,y\na,b,y,x"
     with pytest.raises(ValueError, match=r"several questions.*question="):
@@ -159,6 +172,18 @@ def test_plain_answers_are_no_rankings_unless_said():
     assert orders(text, layout="cell") == orders(text, question="diet") == ["xy", "xz", "xyz"]
 
 
+def test_a_title_about_voting_makes_no_ranking_of_an_answer():
+    with pytest.raises(ValueError, match="plain answers"):
+        read('id,Did you vote?\n1,"Yes, by mail"\n2,"Yes, early"\n3,"Yes, abroad"')
+
+
+def test_rows_full_of_ties():
+    text = "a,b,x,y\n" + "1,2,2,1\n2,1,2,1\n" * 4
+    assert "columns=" in " ".join(read(text, ties="keep").report)
+    assert read(text, ties="keep")[0] == [{"a", "y"}, {"b", "x"}]
+    assert orders(text, columns=["a", "b"]) == ["ab", "ba"] * 4
+
+
 BLT = '3 1\n2 2 1 3 0\n1 3 0\n0\n"a"\n"b"\n"c"\n"Title"\n'
 GRID = [(rank, item) for rank in (1, 2, 3) for item in "abc"]
 MARKS = [[int(o[r - 1 : r] == item) for r, item in GRID] for o in ["bac", "bac", "c"]]
@@ -173,6 +198,16 @@ KIT = "Max Ranking Length\n3\nIncludes Voter Set\nFalse\n=,=,=\nRanking_1,Rankin
         BLT.replace("\n", " ", 3),
         BLT.replace("2 1 3", "2\n1 3"),
         BLT.replace('"', ""),
+        BLT.replace('"', '"""'),
+        written(
+            [
+                ["Poll", "5.10", *[""] * 8],
+                ["", *["Mayor"] * 9],
+                ["", *(f"{i}({r})" for r, i in GRID)],
+                ["CvrNumber", *"PQR" * 3],
+            ]
+            + [[7, *row] for row in MARKS]
+        ),
         BLT.replace("\n", ",,\n"),
         BLT.replace("3 1\n", "# Ours\n3 1 # seats\n[tie 1 2 3]\n-2\n"),
         BLT.replace('"\n"', '" "'),

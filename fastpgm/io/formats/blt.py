@@ -29,10 +29,11 @@ def recognises(source: Source) -> bool:
 def _out_of_spreadsheet(text: str) -> str:
     """Undo the delimiters and quotation marks that saving as CSV adds."""
     sizes = re.search(r'(?m)^"?\d+(?: \d+"?)?([,;\t])', text[:5000].partition("\n0")[0])
-    if not sizes or (sizes[1] == "\t" and "\t\n" not in text):
+    is_split = sizes and (sizes[1] != "\t" or "\t\n" in text)
+    if not (is_split or re.search(r'\n0\n""".*"""\n', text)):
         return text
     lines = []
-    for _, fields in records(text, sizes[1]):
+    for _, fields in records(text, sizes[1] if sizes else ","):
         cells = [cell for cell in map(str.strip, fields) if cell]
         is_name = len(cells) > 1 and not re.match(r'[-\d(#"]', cells[0])
         lines.append(" ".join(f'"{cell}"' if is_name else cell for cell in cells))

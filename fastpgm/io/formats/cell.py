@@ -58,7 +58,9 @@ def find(columns: Columns) -> list[Found]:
             continue
         if j not in likely and not (disagree and len(parts) >= 2 * len(set(parts))):
             continue
-        is_said = columns.layout or columns.separator or words.speaks_of_ranks(sheet.captions[j])
+        moves = len({pair for each in lists for pair in enumerate(each)}) > len(set(parts))
+        is_titled = words.speaks_of_ranks(sheet.captions[j]) and (moves or separator != ",")
+        is_said = columns.layout or columns.separator or is_titled
         is_plain = separator in ">\u2192" or not sheet.has_header or len(clean) == len(texts) < 3
         doubt = ""
         if not (sheet.has_header or columns.layout or separator == ">"):

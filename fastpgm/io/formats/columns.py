@@ -34,6 +34,7 @@ class Columns:
     missing: set[str]
     separator: str | None
     first_rank: int | None
+    keeps_ties: bool
 
     def only(self, among: list[int]) -> Self:
         """Return some of the columns."""

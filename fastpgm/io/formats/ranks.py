@@ -83,7 +83,7 @@ def _doubt(columns: Columns, chosen: list[int]) -> str:
     advice = f"list the items' columns in {arg('columns')}"
     if doubt := check_named(columns, chosen):
         return doubt
-    if (len(ranks) >= 8 and _tie_share(ranks) > 0.5) or are_ticks:
+    if (len(ranks) >= 8 and _tie_share(ranks) > 0.5 and not columns.keeps_ties) or are_ticks:
         return (
             f"most rows have ties among {brief(names)}, so these may be ratings or several "
             f"questions; {advice}"
