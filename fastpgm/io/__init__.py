@@ -1,1 +1,1 @@
-"""Readers and model files. The public names are those that `fastpgm` exports."""
+"""Readers and writers of users' files. The public names are those that `fastpgm` exports."""
