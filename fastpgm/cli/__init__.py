@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastpgm._version import __version__
+from fastpgm.cli import compile as compile_kernels
 from fastpgm.cli import demo, groups, reproduce
 from fastpgm.cli.common import tell
 
@@ -21,7 +22,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"fastpgm {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in {"demo": demo, "groups": groups, "reproduce": reproduce}.items():
+    modules = {"demo": demo, "groups": groups, "reproduce": reproduce, "compile": compile_kernels}
+    for name, module in modules.items():
         summary = module.run.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(command)
