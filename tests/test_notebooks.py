@@ -10,7 +10,7 @@ NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook(path, tmp_path, monkeypatch):
+def test_notebook(path, tmp_path, monkeypatch, request):
     monkeypatch.setenv("FASTPGM_QUICK", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(path, as_version=4)
@@ -20,5 +20,7 @@ def test_notebook(path, tmp_path, monkeypatch):
         return any("image/png" in output.get("data", {}) for output in outputs)
 
     assert has_picture()
+    if path.stem == "your_ballots":  # it reads a real election
+        request.getfixturevalue("real_data")
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert has_picture()
