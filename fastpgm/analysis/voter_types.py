@@ -85,7 +85,9 @@ class VoterTypes(Ensemble):
         The types' shares of the voters.
     stability_ : float
         The mean adjusted Rand index between the types of the training ballots and those that the
-        other searches gave them: 1 is full agreement, and under 0.8 draws a warning.
+        other searches gave them: 1 is full agreement, and under 0.8 draws a warning. If "auto"
+        fell back on fewer types, it is that of the number first chosen, since another seed may
+        fall back elsewhere.
     selection_ : DataFrame
         For each number of types tried, the mean `log_likelihood` and the `stability`.
 
@@ -120,11 +122,6 @@ class VoterTypes(Ensemble):
         """The number of types."""
         check_is_fitted(self)
         return len(self.estimators_)
-
-    @property
-    def stability_(self) -> float:
-        """The mean adjusted Rand index between these types and those of the other searches."""
-        return float(self.selection_["stability"].loc[self.n_types_])
 
     @property
     def selection_(self) -> pd.DataFrame:
@@ -220,7 +217,7 @@ class VoterTypes(Ensemble):
         kept = stable[-1] if stable else wanted
         self._keep(kept.mixture)
         self._selection = np.array([each[1:] for each in found], float)
-        self._doubts = []
+        self.stability_, self._doubts = wanted.stability, []
         if wanted.stability < STABLE:
             outcome = (
                 "another seed may well give other types. Raise n_init, or ask for fewer n_types"
@@ -257,7 +254,8 @@ class VoterTypes(Ensemble):
         self._keep(Likelihood(tally(train)).fit_em(start.T[:, :, None], 2)[:, :, 0])
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return {**super()._arrays(), "selection": self._selection}
+        own = {"selection": self._selection, "stability": np.array([self.stability_])}
+        return super()._arrays() | own
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         super()._restore(arrays)
@@ -266,6 +264,7 @@ class VoterTypes(Ensemble):
             "a voter type is not a PlackettLuce model",
         )
         self._selection, self._doubts = stored(arrays, "selection", np.float64, None, 3), []
+        self.stability_ = float(stored(arrays, "stability", np.float64, 1)[0])
         sizes = self._selection[:, 0]
         require(
             np.isin(sizes, range(1, _MAX_TYPES + 1)).all()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.analysis.stopping import EXHAUSTED
 from fastpgm.analysis.voter_types import STABLE, VoterTypes
@@ -97,6 +98,7 @@ def plot_transfers(
 
 def types_canvas(model: VoterTypes, max_types: int, looks: tuple[Any, Any, Any]) -> Canvas:
     """Lay out each type's chances to rank each item first, and among the first three."""
+    check_is_fitted(model)
     stability, members = model.stability_, model.estimators_[:max_types]
     marginals = [member.rank_marginals() for member in members]
     first = np.column_stack([ranks[1] for ranks in marginals])

@@ -115,7 +115,8 @@ def test_auto_falls_back_on_the_types_that_are_stable(monkeypatch):
 
     monkeypatch.setattr("fastpgm.analysis.voter_types.adjusted_rand", agreement)
     with pytest.warns(DataWarning, match="disagree on 3 voter types.*the 2 on which they agree"):
-        assert VoterTypes(n_init=4, random_state=0).fit(X).n_types_ == 2
+        model = VoterTypes(n_init=4, random_state=0).fit(X)
+    assert (model.n_types_, model.stability_, model.selection_["stability"][2]) == (2, 0.5, 1)
 
 
 def test_reaching_max_types_draws_a_warning():
