@@ -36,6 +36,8 @@ MODELS = {
     ),
     "PlackettLuce": fp.PlackettLuce(),
     "RiffleEnsemble": fp.RiffleEnsemble(n_mixtures=1, n_types=2),
+    "StoppingModel": fp.StoppingModel(fp.PlackettLuce(), random_state=0),
+    "VoterTypes": fp.VoterTypes(2, random_state=0),
 }
 
 

@@ -23,6 +23,8 @@ def use(model):
     model.sample(3, random_state=0)
     if hasattr(model, "impute"):
         model.marginals(), model.impute(TABLE[:8])
+    elif hasattr(model, "transfers"):
+        model.transfers(["a"])
     else:
         model.rank_marginals(), model.pairwise_marginals(), model.most_likely()
     return model.score_samples(data_for(model)[:8])
