@@ -189,5 +189,10 @@ def read_rankings(
         rows = np.repeat(np.arange(len(codes)), counts)
         voters = _voters(table, keep, marks.lines).take(rows) if keep else None
         return Rankings._from_codes(
-            codes[rows], labels or marks.items, unranked, report, voters=voters
+            codes[rows],
+            labels or marks.items,
+            unranked,
+            report,
+            voters=voters,
+            parties=source.parties,
         )

@@ -152,6 +152,8 @@ class Rankings:
         Whether the items that a ballot leaves out rank below those it lists, or were not judged.
     report : dict
         What was changed on the way in: a count for each description.
+    parties : dict
+        Each item's party, if the file gave them apart from the names. The pictures take it.
     voters : DataFrame
         What else is known of each ballot, such as its precinct. It has a row per ballot, numbered
         from 0, and is sliced along with them. It plays no part in a fit, or in ``==``.
@@ -168,6 +170,7 @@ class Rankings:
     items: tuple[Any, ...]
     unranked: str
     report: dict[str, int]
+    parties: dict[Any, str]
     _codes: np.ndarray  # ties are marked as `rankings.ties` describes
     _voters: pd.DataFrame | None = None
 
@@ -184,6 +187,7 @@ class Rankings:
         *,
         tied: np.ndarray | None = None,
         voters: Any = None,
+        parties: Mapping[Any, str] | None = None,
     ) -> Self:
         """Wrap valid item numbers, best first and padded with -1, shaped (n_ballots, n_items).
 
@@ -196,6 +200,7 @@ class Rankings:
         ballots.items = check_items(items)
         ballots.unranked = unranked
         ballots.report = dict(report or {})
+        ballots.parties = {x: parties[x] for x in ballots.items if x in parties} if parties else {}
         ballots._codes = np.require(codes, np.int16, ["C", "W"])
         if voters is not None:
             ballots.voters = voters
@@ -400,7 +405,13 @@ class Rankings:
         tied = np.diff(ranks, axis=1, prepend=np.int16(-1)) == 0
         labels = [item for item in self.items if item not in dropped]
         return self._from_codes(
-            numbers, labels, self.unranked, self.report, tied=tied, voters=self._voters
+            numbers,
+            labels,
+            self.unranked,
+            self.report,
+            tied=tied,
+            voters=self._voters,
+            parties=self.parties,
         )
 
     def rename(self, labels: Mapping[Any, Any] | Callable[[Any], Any]) -> Self:
@@ -427,7 +438,10 @@ class Rankings:
         new = dict(labels.items())
         self._known(new)
         items = [new.get(item, item) for item in self.items]
-        return self._from_codes(self._codes, items, self.unranked, self.report, voters=self._voters)
+        parties = {new.get(item, item): party for item, party in self.parties.items()}
+        return self._from_codes(
+            self._codes, items, self.unranked, self.report, voters=self._voters, parties=parties
+        )
 
     def _known(self, labels: Iterable[Any]) -> set[Any]:
         """Return labels as a set, refusing any that is not an item's."""
@@ -480,7 +494,9 @@ class Rankings:
         if codes.ndim != 2:
             raise IndexError("index Rankings with an integer, a slice, a mask or a 1-D array")
         voters = None if self._voters is None else self._voters.take(np.arange(len(self))[key])
-        return self._from_codes(codes, self.items, self.unranked, voters=voters)
+        return self._from_codes(
+            codes, self.items, self.unranked, voters=voters, parties=self.parties
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Rankings):

@@ -385,3 +385,18 @@ def test_columns_are_kept_voter_by_voter():
     assert voters.to_numpy().tolist() == [["x", "P"], ["y", "Q"]]
     with pytest.raises(ValueError, match="line 4, column 'note'"):
         read(text, keep="note")
+
+
+def test_scottish_parties_follow_the_candidates(tmp_path):
+    rows = [
+        "2,1,",
+        "3,1,2,",
+        "1,2,",
+        '"Candidate 1","Ann","Red",',
+        '"Candidate 2","Bo","Blue",',
+        '"Ward",',
+    ]
+    (tmp_path / "ward.csv").write_text("\n".join(rows))
+    ballots = read_rankings(tmp_path / "ward.csv")
+    assert ballots.parties == ballots[:2].parties == {"Ann": "Red", "Bo": "Blue"}
+    assert ballots.rename({"Bo": "Bob"}).drop_items(["Ann"]).parties == {"Bob": "Blue"}

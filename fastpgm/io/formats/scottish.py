@@ -27,19 +27,18 @@ def read(source: Source) -> Marks:
     check_size(0, n_items)
     ballots: list[Row] = []
     names: dict[int, str] = {}
-    parties, rest = [], []
+    rest = []
     for line, fields in rows:
         if candidate := re.fullmatch(_CANDIDATE, fields[0].strip('" ')):
             _, name, party, *_ = (field.strip('"') for field in [*fields, "", ""])
             if names.setdefault(int(candidate[1]), name) != name:
                 raise ValueError(f"line {line} gives candidate {candidate[1]} a second name")
-            parties += [party] * bool(party)
+            source.parties |= {name: party} if party else {}
         elif names:
             rest.append(fields[0])
         else:
             ballots.append((line, fields))
     if not names or len(names) != n_items:
         raise ValueError(f"{n_items} candidates are declared, but {len(names)} are named")
-    source.report.note("parties left out of the candidates' names", len(parties))
     source.report.name("rows after the title set aside", rest[1:])
     return read_numbered(ballots, dict(sorted(names.items())), source.report)
