@@ -1,6 +1,7 @@
 """Reading ballots, whatever the file's format."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from fastpgm.core.errors import arg
 from fastpgm.io.choice import read_ballots
 from fastpgm.io.formats import DOCUMENTS, SHEETS
 from fastpgm.io.formats.columns import Columns
+from fastpgm.io.formulas import unescape
 from fastpgm.io.header import ballots_have_header
 from fastpgm.io.policies import POLICIES, Marks, apply_policies
 from fastpgm.io.sheet import Sheet, as_texts, missing_codes, read_sheet
-from fastpgm.io.source import File, Source, reading
+from fastpgm.io.source import File, Source, distinct, reading
 from fastpgm.io.tables import read_column
 from fastpgm.rankings.data import Rankings, check_items
 
@@ -38,6 +40,7 @@ def _declare(marks: Marks, items: list[str]) -> None:
 def _voters(table: Sheet, keep: Any, lines: np.ndarray) -> pd.DataFrame:
     """Return the columns to keep, from the rows that start on some lines."""
     rows = table.body.rows(np.searchsorted(table.body.lines, lines))
+    rows = replace(rows, texts=list(map(unescape, rows.texts)))
     kept = table.find("keep", keep)
     return pd.DataFrame({table.names[j]: read_column(rows.columns(j)) for j in kept})
 
@@ -163,6 +166,8 @@ def read_rankings(
                 keep_empty=empty != "drop",
                 has_header=ballots_have_header,
             )
+            table.names = distinct(map(unescape, table.names), "columns", report)
+            table.captions = list(map(unescape, table.captions))
             everything, absent = list(range(len(table.names))), missing_codes(missing)
             view = Columns(
                 table,

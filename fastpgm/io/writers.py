@@ -13,6 +13,7 @@ import pandas as pd
 from fastpgm.core.checks import brief, check_number
 from fastpgm.core.errors import DataWarning
 from fastpgm.io.ballots import read_rankings
+from fastpgm.io.formulas import escape
 from fastpgm.io.grid import tidy
 from fastpgm.persistence.files import replacing
 from fastpgm.rankings.data import Rankings
@@ -20,7 +21,6 @@ from fastpgm.rankings.encoding import find_kinds
 from fastpgm.rankings.ties import tied_rows
 
 _SUFFIXES = (".soc", ".soi", ".toc", ".toi", ".blt", ".csv")
-_FORMULA = re.compile(r"['\s]*[-=+@]")
 
 
 def _texts(what: str, labels: Any, suffix: str) -> list[str]:
@@ -95,8 +95,7 @@ def _blt(ballots: Rankings, seats: int, title: str) -> list[str]:
 
 
 def _as_text(cell: Any) -> Any:
-    """Put an apostrophe before a text that a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return escape(cell) if isinstance(cell, str) else cell
 
 
 def _read_back(path: Path, ballots: Rankings, **options: Any) -> Rankings | None:
@@ -124,7 +123,7 @@ def _write_csv(ballots: Rankings, path: Path) -> list[str]:
     bracketed = [f"Ballot [{item}]" for item in items]
     stated = {"layout": "ranks", "columns": bracketed, "header": True, "delimiter": ","}
     for names, options in [(items, {}), (bracketed, {}), (bracketed, stated)]:
-        header = list(map(_as_text, keep + names))
+        header = list(map(escape, keep + names))
         text = table.to_csv(header=header, index=False, lineterminator="\n")
         encoding = "utf-8" if text.isascii() else "utf-8-sig"  # Excel needs the mark
         path.write_text(text, encoding, newline="")

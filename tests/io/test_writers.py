@@ -1,6 +1,9 @@
+import csv
 import warnings
 from collections import Counter
 
+import numpy as np
+import pandas as pd
 import pytest
 import ranking_twins as twins
 from preflibtools.instances import OrdinalInstance, sanity
@@ -116,3 +119,41 @@ def test_bad_arguments(tmp_path):
         write_rankings(ballots[:0], path)
     with pytest.raises(FileNotFoundError, match="no folder"):
         write_rankings(ballots, tmp_path / "absent" / "x.blt")
+
+
+def test_csv_holds_voters_and_keeps_formulas_as_text(tmp_path):
+    ballots, path = ballots_for("csv", NAMES["formulas"], 4), tmp_path / "out.csv"
+    ballots.voters = {
+        "Precinct": [1, 2, 2, 3],
+        "=note": ["=A1", "two\nlines", None, "'@x"],
+        "change": [-1.5, 2, np.nan, 0],
+    }
+    with warnings.catch_warnings(action="error"):
+        write_rankings(ballots, path)
+    with path.open(newline="") as file:
+        cells = [cell for row in csv.reader(file) for cell in row]
+    assert [cell for cell in cells if cell.startswith(tuple("=+-@"))] == ["-1.5"]
+    assert {"'=note", "'=A1", "''@x"} <= set(cells)
+    back = read(path, keep=list(ballots.voters))
+    assert back == ballots
+    pd.testing.assert_frame_equal(
+        back.voters, ballots.voters, check_dtype=False, check_categorical=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "header"),
+    [(["=1+1", "Peas"], "'=1+1,Peas"), (["X - A", "X - B"], "Ballot [X - A],Ballot [X - B]")],
+)
+def test_csv_header(names, header, tmp_path):
+    ballots = Rankings.from_orders([names, names[1:]])
+    write_rankings(ballots, path := tmp_path / "x.csv")
+    assert path.read_text() == f"{header}\n1,2\n,1\n"
+    assert read_rankings(path) == ballots
+
+
+def test_escaped_and_bare_texts_read_alike(tmp_path):
+    (path := tmp_path / "x.csv").write_text("note,'=a,'Tis\n'=x,1,2\n=x,2,1\n")
+    ballots = read(path, keep=["note"])
+    assert ballots.items == ("=a", "'Tis")
+    assert ballots.voters["note"].tolist() == ["=x", "=x"]
