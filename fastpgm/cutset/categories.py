@@ -23,6 +23,8 @@ OTHER_TYPE = (
 )
 _DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d+\s*")
 _FEW = 20  # distinct values, which never make a column an identifier
+_FEW_FRACTIONS = 10  # such as half stars
+_WRITTEN = re.compile(r"\s*[-+]?\d[\d.,' ]*")
 
 
 def check_width(n_values: np.ndarray) -> None:
@@ -77,14 +79,32 @@ def _not_numbers(values: list[Any]) -> list[Any]:
 def _refuse(label: Hashable, objection: str, values: list[Any]) -> NoReturn:
     odd = _not_numbers(values)
     advice = "Drop it, or bin or merge its values"
+    words = [value for value in odd if not _WRITTEN.fullmatch(str(value))]
     if not odd:
         advice = "Add it to numeric=, or drop it"
+    elif "continuous" in objection and 0 < len(words) < len(odd):
+        advice = (
+            f"Its numbers are text, beside {brief(words, 5)}. If such cells are missing, pass them "
+            "to read_table in missing=. Otherwise make the column numbers, or drop it"
+        )
     elif len(odd) < len(values) / 2 or "continuous" in objection:
         advice = (
             f"It would be modelled as numbers but for {brief(odd, 5)}. Make such cells numbers or "
             "missing, as read_table does, or drop it"
         )
     raise ValueError(f"column {label!r} {objection}. {advice}")
+
+
+def _is_measured(column: Column) -> bool:
+    """Tell whether a short column holds measurements, of which new rows will show other values."""
+    if column.declared or len(column.values) <= _FEW_FRACTIONS:
+        return False
+    counts = np.bincount(column.positions[column.positions >= 0])
+    unseen = np.count_nonzero(counts == 1) / counts.sum()  # Good and Turing
+    return unseen >= 0.01 and any(
+        isinstance(value, float | Decimal | np.floating) and math.isfinite(value) and value % 1
+        for value in column.values
+    )
 
 
 def is_numeric(label: Hashable, column: Column, validation: Column | None, numeric: Any) -> bool:
@@ -101,7 +121,7 @@ def is_numeric(label: Hashable, column: Column, validation: Column | None, numer
         return False
     both = [column, validation] if validation else [column]
     return (
-        (numeric == "auto" and len(values) > _FEW)
+        (numeric == "auto" and (len(values) > _FEW or _is_measured(column)))
         or len(values) > MAX_CATEGORIES
         or len({value for each in both for value in each.values}) > MAX_CATEGORIES
         or any(_objection(label, each) for each in both)

@@ -116,6 +116,15 @@ def _check_range(label: Any, span: slice, in_order: bool) -> None:
         raise ValueError(f"the range of column {label!r} must run from low to high; got {span}")
 
 
+def _last_moment(end: Any) -> Any:
+    """Return the upper end of a range of dates. As in pandas, "2021-01" holds all of January."""
+    if isinstance(end, str):
+        with suppress(ValueError):
+            if (period := pd.Period(end)).freqstr[0] in "YQMD":
+                return period.end_time.floor("us")
+    return end
+
+
 def _read_spans(columns: "Columns", j: int, condition: Any, lenient: bool) -> np.ndarray:
     """Return the spans that a condition on a numeric column allows."""
     label, scale = columns.labels[j], columns.scales[j]
@@ -134,7 +143,8 @@ def _read_spans(columns: "Columns", j: int, condition: Any, lenient: bool) -> np
 
     if isinstance(condition, slice):
         low = -np.inf if condition.start is None else number(condition.start)
-        high = np.inf if condition.stop is None else number(condition.stop)
+        stop = _last_moment(condition.stop) if kind == "date" else condition.stop
+        high = np.inf if stop is None else number(stop)
         _check_range(label, condition, low <= high)
         return np.array([[low, high]])
     spans = []
@@ -176,6 +186,7 @@ def _read_range(columns: "Columns", j: int, span: slice) -> np.ndarray:
     """Return which categories lie in a range, both of its ends included."""
     label, categories = columns.labels[j], columns.categories[j]
     ends = [end for end in (span.start, span.stop) if end is not None]
+    stop = span.stop
     is_ordered, strange = (
         columns.dtypes[j] == "ordered",
         [e for e in ends if _code(columns, j, e) is None],
@@ -188,6 +199,7 @@ def _read_range(columns: "Columns", j: int, span: slice) -> np.ndarray:
         places, place = categories, lambda end: _as_stored(columns, j, end)
     elif units.kind_of(categories) == "date":
         places, place = [pd.Timestamp(value) for value in categories], pd.Timestamp
+        stop = _last_moment(stop)
     elif is_ordered:
         raise ValueError(
             f"a range must end at categories, but {unknown.described(columns, j, strange[0])}"
@@ -201,7 +213,7 @@ def _read_range(columns: "Columns", j: int, span: slice) -> np.ndarray:
     high: Any
     try:
         low = min(places) if span.start is None else place(span.start)
-        high = max(places) if span.stop is None else place(span.stop)
+        high = max(places) if stop is None else place(stop)
         in_order = low <= high or (len(ends) < 2 and low > high)
         inside = [low <= each <= high for each in places]
     except (TypeError, ValueError):

@@ -91,7 +91,11 @@ class ExploringQueries(Model):
 
     @property
     def n_parameters_(self) -> int:
-        """The number of free parameters. An ensemble has its members', and their weights."""
+        """The number of free parameters. An ensemble has its members', and their weights.
+
+        A `LatentMixture` counts its decoder's weights, with a logit for each value but one of every
+        column. The smooth basis through which it learns an ordered column's logits adds none.
+        """
         check_is_fitted(self)
         singles: list[Any] = [model for _, model in self._single_models()]
         within_bins = sum(len(s.mass) - len(s.labels) for s in self._encoding.scales.values())

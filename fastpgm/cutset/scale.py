@@ -1,5 +1,6 @@
 """A numeric column: its bins, which models treat as categories, and its density within each."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,13 @@ from fastpgm.persistence.arrays import require
 
 ANYWHERE = np.array([[-np.inf, np.inf]])
 _TAIL = 3  # the power by which the mass beyond a point falls
+
+
+def _round_up(number: float, width: float) -> float:
+    """Round a number up, at the second digit of a width."""
+    digits = 1 - math.floor(math.log10(width))
+    near = round(float(number), digits)
+    return near if near >= number else max(round(near + 10.0**-digits, digits), number)
 
 
 class Scale:
@@ -79,6 +87,10 @@ class Scale:
     def labels(self) -> list[pd.Interval]:
         """The bins, as intervals."""
         lows, highs = self.edges[:-1] + self.whole / 2, self.edges[1:] - self.whole / 2
+        if not self.whole and units.kind_of([self.example]) == "number":
+            # The outer bins hold the tails too, so their far ends need few digits.
+            first, last = highs[0] - lows[0], highs[-1] - lows[-1]
+            lows[0], highs[-1] = -_round_up(-lows[0], first) + 0.0, _round_up(highs[-1], last)
         ends: list[Any] = [units.from_floats(each, self.example).tolist() for each in (lows, highs)]
         if self.whole and units.kind_of([self.example]) == "number":
             ends = [map(int, each) for each in ends]

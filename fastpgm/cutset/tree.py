@@ -44,7 +44,7 @@ class ChowLiuTree(Drawn, CircuitModel):
         unless `alpha` is given.
     numeric : "auto", None or list, default=None
         The columns to model as numbers. "auto" takes those of more than 20 distinct numbers or
-        dates. None takes only those that have too many to be categories.
+        dates, and shorter ones of measurements. None takes only those that cannot be categories.
     handle_unknown : {"error", "missing"}, default="error"
         What to do with a category that was neither seen in training nor declared.
     random_state : int or numpy.random.Generator, default=0

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.datasets import load_iris
+from sklearn.model_selection import KFold, cross_val_score
 from table_twins import check_queries, check_samples, with_gaps
 
 import fastpgm
@@ -293,3 +295,43 @@ def test_queries_on_grouped_values_match_enumeration(estimator):
     evidence = np.vstack([with_gaps(X[:2], share) for share in (0.0, 0.4, 1.0)])
     check_queries(estimator, evidence, exact_impute=not isinstance(estimator, Mixture))
     check_samples(estimator, {0: [1, 2, 9], 1: 1})
+
+
+def test_a_short_column_of_measurements_is_numeric():
+    """Half of iris has under 20 petal widths, and the other half has others."""
+    iris = load_iris(as_frame=True).frame
+    folds = KFold(3, shuffle=True, random_state=0)
+    for rows in iris[::2], iris[::3]:
+        assert np.isfinite(cross_val_score(ChowLiuTree(numeric="auto"), rows, cv=folds)).all()
+    grades = [1.0, 1.3, 1.7, 2.0, 2.3, 2.7, 3.0, 3.3, 3.7, 4.0, 5.0]
+    table = pd.DataFrame({"grade": grades * 9, "count": [*range(11), *[0] * 88]})
+    found = ChowLiuTree(numeric="auto").fit(table).categories_
+    assert found == {"grade": grades, "count": list(range(11))}
+
+
+@pytest.mark.parametrize(("shift", "unit"), [(0, 1), (50, 1e-9), (-50, 1e9)])
+def test_bins_have_short_labels_that_hold_the_rows_and_serve_as_conditions(shift, unit):
+    x = np.random.default_rng(0).normal(shift, 1, 300) * unit
+    tree = ChowLiuTree().fit(x[:, None])
+    shares = tree.marginals()[0]
+    assert x.min() in shares.index[0]
+    assert x.max() in shares.index[-1]
+    for end in shares.index[0].left, shares.index[-1].right:
+        assert end == float(f"{end:.5g}")
+    assert [tree.probability({0: label}) for label in shares.index] == pytest.approx(list(shares))
+
+
+def test_the_refusal_of_numbers_in_text_names_the_cells_that_are_not():
+    cells = [f"{i},5" if i % 9 else "?" for i in range(200)]
+    with pytest.raises(ValueError, match=r"beside '\?'\. .* missing="):
+        ChowLiuTree().fit(pd.DataFrame({"price": cells}))
+
+
+@pytest.mark.parametrize("numeric", [[], ["when"]])
+@pytest.mark.parametrize("step", ["D", "7h"])
+@pytest.mark.parametrize("end", ["2021", "2021-12", "2021-12-30", "2021-12-30 12:00"])
+def test_a_date_in_text_ends_a_range_where_it_does_in_pandas(end, step, numeric):
+    when = pd.date_range("2021-12-27", periods=20, freq=step).repeat(50)
+    tree = ChowLiuTree(numeric=numeric).fit(pd.DataFrame({"when": when}))
+    wanted = len(when.to_series()[:end]) / len(when)
+    assert tree.probability({"when": slice(None, end)}) == pytest.approx(wanted, abs=0.04)

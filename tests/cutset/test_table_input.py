@@ -271,6 +271,7 @@ def expected_failures(model):
     }
 
 
+@pytest.mark.filterwarnings("ignore:.* ignores y:fastpgm.DataWarning")
 @parametrize_with_checks(
     [
         ChowLiuTree(),
