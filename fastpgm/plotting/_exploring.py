@@ -23,6 +23,7 @@ from fastpgm.plotting._style import (
     axes_for,
     check_frame,
     wrapped,
+    written,
 )
 
 _MOST_LINES = 100
@@ -30,19 +31,6 @@ _MOST_PANELS = 12
 _GUTTER = 0.16  # between two panels, in their widths
 _OBSERVED: dict[str, Any] = {"marker": "o", "color": INK, "ms": 4.5, "ls": "none", "zorder": 4}
 _MODELLED: dict[str, Any] = {"marker": "D", "color": BLUE, "mfc": "none", "ms": 7, "ls": "none"}
-
-
-def _name(label: Any) -> str:
-    """Write a label, and an interval as a reader would."""
-    if not isinstance(label, pd.Interval):
-        return str(label)
-    low, high = (
-        f"{end:,.8g}" if isinstance(end, float) else str(end).removesuffix(" 00:00:00")
-        for end in (label.left, label.right)
-    )
-    if low == high:
-        return low
-    return f"{'over ' * label.open_left}{low} to {'under ' * label.open_right}{high}"
 
 
 def _lined_axes(ax: Axes | None, labels: list[str], width: float, extra: float) -> Axes:
@@ -102,8 +90,8 @@ def plot_comparison(frame: pd.DataFrame, *, category: Any = None, ax: Axes | Non
             f"a picture holds {_MOST_LINES} lines in {_MOST_PANELS} panels, and this needs "
             f"{len(sizes)} in {len(panels)}. Pass some of the frame's rows, or choose a category"
         )
-    labels = [wrapped(" \u00b7 ".join(map(_name, line)), 32) for line in sizes]
-    titles = [wrapped(_name(each), 18 if len(panels) > 1 else 50) for each in panels]
+    labels = [wrapped(" \u00b7 ".join(map(written, line)), 32) for line in sizes]
+    titles = [wrapped(written(each), 18 if len(panels) > 1 else 50) for each in panels]
     title = wrapped(column, 60) if by else f"n = {frame['n'].iloc[0]:,.0f}"
     extra = 1.3 + (measure(title)[1] + bool(by) * max(measure(t)[1] for t in titles)) / 72
     ax = _lined_axes(ax, labels, 1.3 + max(4.2, 1.6 * len(panels)), extra)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.core.checks import check_number
 from fastpgm.core.frames import to_pandas
+from fastpgm.cutset.units import kind_of
 from fastpgm.plotting._labels import Labels
 from fastpgm.plotting._style import (
     COLOURS,
@@ -23,6 +24,7 @@ from fastpgm.plotting._style import (
     add_legend,
     axes_for,
     wrapped,
+    written,
 )
 
 _HUES = [colour for colour in COLOURS if colour != "#000000"]  # black is for the categories
@@ -35,8 +37,13 @@ def _row_values(model: Any, X: Any, codes: np.ndarray, color: Any) -> pd.Series:
     columns = model._columns
     if not is_list_like(color) or (isinstance(color, tuple) and color in columns.labels):
         j = columns.find(color)
-        values = pd.Categorical.from_codes(codes[:, j], columns.index(j))
-        return pd.Series(values, name=color if columns.names else f"x{color}")
+        name = color if columns.names else f"x{color}"
+        if j not in columns.scales:
+            return pd.Series(pd.Categorical.from_codes(codes[:, j], columns.index(j)), name=name)
+        numbers, kind = columns.read_numbers(X)[j], kind_of([columns.scales[j].example])
+        if kind == "date":
+            return pd.Series(1970 + numbers / 365.2425, name=f"{name}, year")
+        return pd.Series(numbers, name=f"{name}, days" if kind == "duration" else name)
     if np.ndim(color) != 1 or len(color) != len(codes):
         raise ValueError(
             f"color must be a column's name, or one value for each of the {len(codes):,} rows; "
@@ -76,7 +83,7 @@ def _draw_rows(ax: Axes, places: np.ndarray, values: pd.Series | None) -> list[t
     colours = np.array([_OTHERS] * len(counts) + [SILVER])  # a missing cell's code is -1
     colours[commonest] = _HUES[: len(commonest)]
     ax.scatter(*places.T, color=colours[kinds.codes].tolist(), **style)
-    entries = [(_dot(colours[k]), kinds.categories[k]) for k in commonest]
+    entries = [(_dot(colours[k]), written(kinds.categories[k])) for k in commonest]
     if n_others := len(counts) - len(commonest):
         entries.append((_dot(_OTHERS), f"{n_others:,} others"))
     return entries + [(_dot(SILVER), "missing")] * bool((kinds.codes < 0).any())
@@ -98,7 +105,7 @@ def _draw_categories(ax: Axes, model: Any, places: pd.DataFrame, max_labels: int
 
 
 def _label(column: str, value: Any) -> str:
-    name, text = wrapped(column), wrapped(value, 32)
+    name, text = wrapped(column), wrapped(written(value), 32)
     return f"{name} = {text}" if len(name + text) <= 30 else f"{name} =\n{text}"
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.plotting._canvas import FONT, SMALL, THIN, Canvas, framed, side_by_side
-from fastpgm.plotting._style import BLUE, GREEN, GREY, ORANGE, wrapped
+from fastpgm.plotting._style import BLUE, GREEN, GREY, ORANGE, wrapped, written
 from fastpgm.plotting._trees import MAX_BRANCHES, Node, counted, cut_to_fit, lay_out
 
 Outline = Mapping[str, Any]
@@ -132,7 +132,7 @@ def _draw_network(outline: Outline, small_leaf: int) -> tuple[Canvas, bool]:
         node = Node(framed(wrapped(part["column"], 30), ORANGE, tint=0.3))
         for category, probability, below in part["branches"][:MAX_BRANCHES]:
             node.children.append(build(below))
-            node.children[-1].label = f"= {wrapped(category, 24)} ({_number(probability)})"
+            node.children[-1].label = f"= {wrapped(written(category), 24)} ({_number(probability)})"
         if hidden := len(part["branches"][MAX_BRANCHES:]):
             node.children.append(Node(_more(hidden, "value")))
         return node

@@ -32,6 +32,19 @@ def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
     return plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
+def written(label: Any) -> str:
+    """Write a label, and an interval as a reader would."""
+    if not isinstance(label, pd.Interval):
+        return str(label)
+    low, high = (
+        f"{end:,.8g}" if isinstance(end, float) else str(end).removesuffix(" 00:00:00")
+        for end in (label.left, label.right)
+    )
+    if low == high:
+        return low
+    return f"{'over ' * label.open_left}{low} to {'under ' * label.open_right}{high}"
+
+
 def wrapped(label: Any, width: int = 40, indent: str = "") -> str:
     """Return a label in lines of `width` characters, broken after a space or else a _, - or /."""
     text = " ".join(str(label).split())

@@ -86,6 +86,22 @@ def test_many_values_get_a_colour_bar_or_are_pooled(fitted):
     assert legend(plot_latent_map(model, X, color=names, columns=[]))[5:] == ["n5", "4 others"]
 
 
+def test_a_numeric_column_gets_a_colour_bar_and_its_bins_plain_words():
+    days = pd.date_range("2001-01-01", periods=99, freq="37D")
+    X = pd.DataFrame({"pay": np.linspace(0.5, 9.5, 99), "day": days})
+    model = fastpgm.LatentMixture(64, max_iter=5).fit(X)
+    for column, ends in {"pay": (0.5, 9.5), "day": (2001, 2010.93)}.items():
+        ax = plot_latent_map(model, X, color=column)
+        assert ax.figure.axes[1].get_xlim() == pytest.approx(ends, abs=0.01)
+    tree = plot_network(
+        fastpgm.CutsetNetwork(split=lambda rows, _: "day" if "day" in rows else None).fit(X)
+    )
+    for picture in ax, tree:
+        texts = " ".join(note.get_text() for note in picture.texts)
+        assert "2001-01-01 to" in texts
+        assert "00:00" not in texts
+
+
 def test_a_sample_is_called_so_and_the_given_axes_is_used(fitted):
     given = plt.subplots()[1]
     assert plot_latent_map(*fitted, max_rows=50, max_labels=0, ax=given) is given
