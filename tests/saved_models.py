@@ -6,9 +6,13 @@ A saved file is never replaced: it stands for the release that wrote it.
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pytest
 
 import fastpgm as fp
+from fastpgm.analysis import base, joint
+from fastpgm.cutset import latent_training
 from fastpgm.persistence.migrations import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "data" / "models"
@@ -19,12 +23,22 @@ TABLE = pd.DataFrame(
     ],
     columns=["letter", "flag", 3, "stars"],
 )
+MIXED = pd.DataFrame(
+    {
+        "age": [18 + i * 7 % 60 for i in range(120)],
+        "pay": [None if i % 5 == 1 else 30.5 * (i * 7 % 60) + i for i in range(120)],
+        "day": pd.date_range("2020-01-01", periods=120, freq="3D"),
+        "stars": pd.Categorical([i * 7 % 60 // 6 for i in range(120)], ordered=True),
+        "job": [["cook", "judge"][i * 7 % 60 > 30] for i in range(120)],
+    }
+)
 BALLOTS = fp.Rankings.from_orders(
     [["a", 2, "c", "d"], [2, "a", "d", "c"], ["c", "d", "a", 2], ["d", "c"], ["a"]] * 20
 )
 MODELS = {
     "ChowLiuTree": fp.ChowLiuTree(),
     "CutsetNetwork": fp.CutsetNetwork(alpha=[1, 2.5]),
+    "CutsetNetwork-numeric": fp.CutsetNetwork(numeric=["age", "pay", "day"]),  # it has groups too
     "CutsetEnsemble": fp.CutsetEnsemble(0.001),
     "LatentMixture": fp.LatentMixture(64, max_iter=20),
     "Bagging": fp.Bagging(fp.CutsetNetwork(), 2),
@@ -39,17 +53,53 @@ MODELS = {
     "StoppingModel": fp.StoppingModel(fp.PlackettLuce(), random_state=0),
     "VoterTypes": fp.VoterTypes(2, random_state=0),
 }
+JOBS = {
+    "CutsetClassifier": (fp.CutsetClassifier(random_state=0), MIXED["job"]),
+    "CutsetRegressor": (fp.CutsetRegressor(random_state=0), MIXED["age"]),
+    "CutsetImputer": (fp.CutsetImputer(random_state=0), None),
+}
+INPUTS = MIXED[["pay", "stars"]]
 
 
 def data_for(model):
+    if isinstance(getattr(model, "numeric", None), list):
+        return MIXED
     return TABLE if hasattr(model, "impute") else BALLOTS
+
+
+def is_job(model):
+    return type(model).__name__ in JOBS
+
+
+def answers(model):
+    """Return the numbers that are recorded beside a model's file."""
+    if not is_job(model):
+        return model.score_samples(data_for(model)[:8])
+    rows = INPUTS[:8]
+    if hasattr(model, "transform"):
+        return model.transform(rows)["pay"].to_numpy()
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(rows)
+    return np.column_stack([model.predict(rows), model.predict(rows, [0.1, 0.9])])
+
+
+def shrink_experts(patch):
+    """Give the job estimators every kind of expert, but few and small ones."""
+    for name, value in {"_N_POINTS": 64, "_MAX_STEPS": 4, "_N_TREES": 1, "_N_FOLDS": 2}.items():
+        patch.setattr(joint, name, value)
+    patch.setattr(base, "_N_TREES", 12)
+    stages = [(rate, 128) for rate, _ in latent_training._STAGES[:1]]
+    for name, value in {"_STAGES": stages, "_N_POOLED": 256, "_CHUNK": 256}.items():
+        patch.setattr(latent_training, name, value)
 
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for name, model in MODELS.items():
+    shrink_experts(pytest.MonkeyPatch())
+    fits = {name: (model, data_for(model), None) for name, model in MODELS.items()}
+    fits |= {name: (model, INPUTS, y) for name, (model, y) in JOBS.items()}
+    for name, (model, X, y) in fits.items():
         path = FOLDER / f"v{FORMAT_VERSION}-{name}.fastpgm"
         if not path.exists():
-            model.fit(data_for(model)).save(path)
-            scores = model.score_samples(data_for(model)[:8]).tolist()
-            path.with_suffix(".json").write_text(json.dumps(scores) + "\n")
+            model.fit(X, y).save(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")

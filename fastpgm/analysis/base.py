@@ -1,5 +1,6 @@
 """What the classifier, the regressor and the imputer share: a model of the whole table."""
 
+import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -14,7 +15,8 @@ from fastpgm.analysis import joint
 from fastpgm.analysis.joint import Rows
 from fastpgm.analysis.numbers import numbers_of_codes
 from fastpgm.analysis.predictor import Predictor, list_outcomes
-from fastpgm.core.checks import check_number, check_rng
+from fastpgm.core.checks import brief, check_number, check_rng
+from fastpgm.core.errors import DataWarning
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.engine import Engine
 from fastpgm.cutset.evidence import of_rows
@@ -121,7 +123,7 @@ class TableEstimator(BaseEstimator):
             while name in names:
                 name += "_"
             names.append(name)
-        parts = [part.reset_index(drop=True) for part in (inputs, y)]
+        parts = [part.reset_index(drop=True) for part in (_without_empty(inputs), y)]
         return pd.concat(parts, axis=1, ignore_index=True).set_axis(_index(names), axis=1)
 
     @property
@@ -260,6 +262,23 @@ class TableEstimator(BaseEstimator):
         covered = [j for predictor in self._predictors for j in predictor.targets]
         wanted = self._targets.tolist() or list(range(len(labels)))
         require(covered in ([], wanted), "the predictors are not those of the targets")
+
+
+def _without_empty(inputs: pd.DataFrame) -> pd.DataFrame:
+    """Give each column of nothing but gaps one dummy category, so that its cells say nothing.
+
+    A sparse column is often empty in one fold of a cross-validation.
+    """
+    empty = np.flatnonzero(inputs.isna().all()) if len(inputs) else []
+    if len(empty):
+        message = (
+            f"X is missing {brief(inputs.columns[empty])} in every row, so it will not be used"
+        )
+        warnings.warn(message, DataWarning, stacklevel=4)
+        inputs = inputs.copy()
+    for j in empty:
+        inputs.isetitem(j, pd.Categorical([""] * len(inputs)))
+    return inputs
 
 
 def _index(labels: Any) -> pd.Index:

@@ -8,12 +8,13 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from saved_models import shrink_experts
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastpgm as fp
-from fastpgm.analysis import base, joint
+from fastpgm.analysis import base
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
 TREE = fp.ChowLiuTree(numeric="auto")
@@ -23,9 +24,7 @@ ESTIMATORS = [fp.CutsetClassifier, fp.CutsetRegressor, fp.CutsetImputer]
 @pytest.fixture(autouse=True, scope="module")
 def small_recipe():
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"_N_POINTS": 64, "_MAX_STEPS": 4, "_N_TREES": 1, "_N_FOLDS": 2}.items():
-            patch.setattr(joint, name, value)
-        patch.setattr(base, "_N_TREES", 12)
+        shrink_experts(patch)
         yield
 
 
@@ -61,7 +60,9 @@ def answers(model, X):
 
 
 @parametrize_with_checks([kind(n_jobs=1) for kind in ESTIMATORS])
-def test_scikit_learn_accepts_them(estimator, check):
+def test_scikit_learn_accepts_them(estimator, check, monkeypatch):
+    for name in "_N_TREES", "_MIN_TREES":  # the checks make hundreds of fits
+        monkeypatch.setattr(base, name, 3)
     check(estimator)
 
 
@@ -104,6 +105,15 @@ def test_the_classifier_learns_and_takes_an_unseen_category_as_a_gap():
     np.testing.assert_array_equal(unseen, missing)
     middling = X["age"].between(30, 55)  # only the judges, a third of them, are rich
     assert missing[middling, 1].mean() == pytest.approx(1 / 3, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", [fp.CutsetClassifier, fp.CutsetRegressor])
+def test_a_column_that_is_empty_in_training_is_not_used(kind):
+    X, y = job(kind, TRAIN[:100])
+    with pytest.warns(fp.DataWarning, match="missing 'rooms' in every row"):
+        model = kind(random_state=0).fit(X.assign(rooms=np.nan), y)
+    pd.testing.assert_frame_equal(answers(model, X), answers(model, X.assign(rooms=np.nan)))
+    assert model.score(X, y) > 0.7
 
 
 @pytest.mark.parametrize("estimator", [None, TREE])

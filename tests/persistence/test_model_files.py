@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from saved_models import FOLDER, MODELS, TABLE, data_for
+from saved_models import FOLDER, MODELS, TABLE, answers, data_for, is_job
 
 import fastpgm as fp
 
@@ -19,15 +19,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
 
 
 def use(model):
-    """Run each kernel that a model has, and return its scores."""
+    """Run each kernel that a model has, and return its answers."""
+    if is_job(model):
+        return answers(model)
     model.sample(3, random_state=0)
     if hasattr(model, "impute"):
-        model.marginals(), model.impute(TABLE[:8])
+        model.marginals(), model.impute(data_for(model)[:8])
     elif hasattr(model, "transfers"):
         model.transfers(["a"])
     else:
         model.rank_marginals(), model.pairwise_marginals(), model.most_likely()
-    return model.score_samples(data_for(model)[:8])
+    return answers(model)
 
 
 def parts_of(path):
@@ -61,7 +63,14 @@ def test_every_class_has_a_committed_file():
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
 def test_files_of_released_formats_open_whole(path):
     wanted = json.loads(path.with_suffix(".json").read_text())
-    np.testing.assert_allclose(use(fp.load(path)), wanted, rtol=0, atol=1e-12)
+    model = fp.load(path)
+    rtol = 1e-5 if is_job(model) else 0  # experts are pooled in single precision
+    np.testing.assert_allclose(use(model), wanted, rtol=rtol, atol=1e-12)
+
+
+def test_a_committed_file_has_numeric_columns_and_groups():
+    header = json.loads(parts_of(FOLDER / "v2-CutsetNetwork-numeric.fastpgm")["model.json"])
+    assert "group" in header["model"]["arrays"]
 
 
 @pytest.mark.parametrize(
@@ -152,5 +161,5 @@ def test_wrong_arrays_are_refused_or_still_a_distribution(saved, tmp_path):
             except ValueError:
                 n_refused += 1
             else:
-                assert (use(model) <= 1e-9).all()
+                assert (np.isfinite(use(model)) if is_job(model) else use(model) <= 1e-9).all()
     assert n_refused >= 4
