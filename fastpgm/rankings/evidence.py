@@ -34,6 +34,7 @@ class Evidence:
         self._scratch = (
             _ways(n),
             np.empty((2, half, n_rows), np.uint8),
+            np.empty(n_rows + n),
             np.zeros((half, n, 2, 2)),
             np.zeros((0 if prior.kind == "markov" else 2 * MAX_AUTO_PATHS, 2)),
             np.empty((n_rows + 1, 3), np.uint32),

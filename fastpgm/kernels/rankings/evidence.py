@@ -108,6 +108,37 @@ def _interleave(
 
 
 @helper
+def _merge_absent(
+    a: int, ordered: np.ndarray, passed: np.ndarray, weight: np.ndarray, merged: np.ndarray
+) -> int:
+    """Merge the ballots that list none of the small side and equally many of the large one.
+
+    The rows that remain move to the front, with their weights in `merged`. Return their number.
+    """
+    n_absent = 0
+    for row in range(len(weight)):
+        n_absent += ordered[0, row] == UNLISTED
+        merged[row] = weight[row]
+    if 2 * n_absent < len(weight):
+        return len(weight)
+    by_length, size = merged[len(weight) :], 0
+    by_length[:] = 0
+    for row in range(len(weight)):
+        if ordered[0, row] == UNLISTED:
+            by_length[passed[0, row]] += weight[row]
+            continue
+        for i in range(a + 1):
+            ordered[i, size], passed[i, size] = ordered[i, row], passed[i, row]
+        merged[size] = weight[row]
+        size += 1
+    for length in range(len(by_length)):
+        if by_length[length] > 0:
+            ordered[0, size], passed[0, size], merged[size] = UNLISTED, length, by_length[length]
+            size += 1
+    return size
+
+
+@helper
 def _markov_terms(
     a: int,
     b: int,
@@ -220,6 +251,7 @@ def split_evidence(
     terms: np.ndarray,
     ways: np.ndarray,
     lines: np.ndarray,
+    merged: np.ndarray,
     flow: np.ndarray,
     mass: np.ndarray,
     seen: np.ndarray,
@@ -231,6 +263,7 @@ def split_evidence(
     """
     ordered, passed, best = lines[0], lines[1], -np.inf
     a, b = _interleave(places, small, large, ordered, passed)
+    weight = merged[: _merge_absent(a, ordered, passed, weight, merged)]
     if as_markov:
         n_above, n_below = _markov_terms(a, b, ordered, passed, weight, flow, terms)
         best = _peak(terms, n_above, n_below, alphas)
