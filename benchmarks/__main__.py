@@ -4,12 +4,15 @@ With no names it measures everything, and rewrites the tables of docs/speed.md.
 """
 
 import argparse
+import math
 import os
 import platform
 import re
 import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.release import TIME_LIMIT
 
 PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
 
@@ -31,9 +34,11 @@ def megabytes(value: float) -> str:
 def versus(ours: float, theirs: float, *scores: float | None, unit: str = "seconds") -> list[str]:
     """Return the cells for both costs, their ratio, and both scores."""
     show = {"seconds": seconds, "bytes": megabytes}[unit]
-    ratio = f"**{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}x**"
-    both = "" if scores[0] is None else f"{scores[0]:.3f} / {scores[1]:.3f}"
-    return [show(ours), show(theirs), ratio, both]
+    costs = [f"over {TIME_LIMIT} s" if math.isinf(cost) else show(cost) for cost in (ours, theirs)]
+    over, theirs = ("over ", TIME_LIMIT) if math.isinf(theirs) else ("", theirs)
+    ratio = f"**{over}{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}x**"
+    both = " / ".join("none" if score is None else f"{score:.3f}" for score in scores)
+    return [*costs, "" if math.isinf(ours) else ratio, "" if scores[0] is None else both]
 
 
 def main() -> None:

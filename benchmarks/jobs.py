@@ -10,6 +10,7 @@ import numpy as np
 
 import fastpgm as fp
 from benchmarks.common import Measure, clustered_table, timed, with_gaps
+from benchmarks.release import limited
 
 
 def _per_row(job: str, query: Callable[[Any], Any], X: np.ndarray) -> Measure:
@@ -53,4 +54,45 @@ def sizes() -> Iterator[Measure]:
                 yield Measure(f"`load`, {job}", timed(lambda: fp.load(path), 3)[0], score)
 
 
-JOBS = {"queries": queries, "sizes": sizes}
+def _riffle_fit(kind: Any, n_items: int, n_rows: int, top: int | None = None) -> Measure:
+    """Time a fit on one thread to a 4-thin chain's ballots, and score 2,000 more."""
+    warnings.simplefilter("ignore", fp.DataWarning)
+    ballots = fp.simulate_rankings(n_items, 4, n_rows + 2000)[0]
+    job = f"`{kind.__name__}()`, {n_items} items, {n_rows:,} rankings"
+    if top:
+        ballots = fp.Rankings.from_orders([order[:top] for order in ballots], ballots.items)
+        job += f" cut to the top {top}"
+    kind(n_jobs=1).fit(fp.simulate_rankings(6, 3, 100)[0])  # compiles
+    seconds, model = limited(lambda: kind(n_jobs=1).fit(ballots[:n_rows]))
+    return Measure(job, seconds, None if model is None else model.score(ballots[n_rows:]))
+
+
+def riffle_100() -> Iterator[Measure]:
+    yield _riffle_fit(fp.RiffleModel, 100, 10_000)
+
+
+def riffle_top_five() -> Iterator[Measure]:
+    yield _riffle_fit(fp.RiffleModel, 100, 10_000, top=5)
+
+
+def riffle_200() -> Iterator[Measure]:
+    yield _riffle_fit(fp.RiffleModel, 200, 10_000)
+
+
+def riffle_ensemble_20() -> Iterator[Measure]:
+    yield _riffle_fit(fp.RiffleEnsemble, 20, 1000)
+
+
+def riffle_ensemble_60() -> Iterator[Measure]:
+    yield _riffle_fit(fp.RiffleEnsemble, 60, 1000)
+
+
+JOBS = {
+    "queries": queries,
+    "sizes": sizes,
+    "riffle-100": riffle_100,
+    "riffle-top-five": riffle_top_five,
+    "riffle-200": riffle_200,
+    "riffle-ensemble-20": riffle_ensemble_20,
+    "riffle-ensemble-60": riffle_ensemble_60,
+}

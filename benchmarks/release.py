@@ -6,19 +6,44 @@ It fits its own models, so each side is judged on what its users would get.
 
 import importlib
 import json
+import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from benchmarks.common import Measure
+from benchmarks.common import Measure, timed
 
 COMMIT = "53770d726d546cef40932e5e857ec28ebff64d41"
 ROOT = Path(__file__).parent.parent
+TIME_LIMIT = 60  # seconds, for work that is timed by `limited`
 
 Job = Callable[[], Iterator[Measure]]
+
+
+class _TimeUp(KeyboardInterrupt):
+    """Stops a fit and its threads, as Ctrl-C does."""
+
+
+def limited(work: Callable[[], Any]) -> tuple[float, Any]:
+    """Time one call, and return its result too. Past the limit, stop it: (infinity, None)."""
+
+    def stop(*_: Any) -> None:
+        raise _TimeUp
+
+    previous = signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, TIME_LIMIT)
+    try:
+        return timed(work, 1)
+    except _TimeUp:
+        return math.inf, None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def _run(job: Job, side: Path | str) -> list[Measure]:
