@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastpgm.core.checks import brief
 from fastpgm.core.parallel import checkpoint, in_blocks
 from fastpgm.core.progress import progress
 from fastpgm.cutset.packing import PackedSet, observation_weight
-from fastpgm.kernels.tables import growth
+from fastpgm.kernels.tables import bounds, growth
 from fastpgm.kernels.tables.growth import Growth, Rules
 from fastpgm.kernels.tables.inference import Circuit
 from fastpgm.kernels.tables.splits import Smoothing, score_splits
@@ -34,6 +35,7 @@ class Settings:
     max_candidates: int = 1
     min_branch: float = 0.0
     penalty: bool = False  # whether edges and splits pay for their parameters
+    shortlist: int | None = None  # if set, only so many candidates of highest bound are scored
 
 
 class Plan(NamedTuple):
@@ -76,7 +78,7 @@ class Grower:
         self.table, rows = packed.select(weight)
         self.valid, valid_rows = valid.select(valid.weight) if valid else (self.table, rows[:0])
         self.size = float(weight.sum())
-        self.weight, self.rule = weight, settings.split
+        self.weight, self.rule, self.shortlist = weight, settings.split, settings.shortlist
         split = growth.ASKED if callable(self.rule) else _SPLITS[self.rule]
         unit = (unit or observation_weight(weight, packed.weight)) if settings.penalty else 0.0
         self.rules = Rules(
@@ -199,46 +201,53 @@ class Grower:
         """Return the column whose split gains most, if that beats the BIC penalty, or LEAF."""
         state, cursor = self.state, self.state.cursor[0]
         node, candidates = state.nodes[cursor["top"]], state.candidates[: cursor["n_candidates"]]
-        penalty = max(np.log(self.size) / 2, 0) * (self.rules.unit or 1)
-
-        def gains(candidates: np.ndarray, rough: bool) -> np.ndarray:
-            scores = self._score(node, candidates, rough)
-            return scores - node["score"] - penalty * (self.table.n_values[candidates] - 1)
-
-        worthwhile = len(candidates) > 8 and len(state.candidates) > 32
-        rough = worthwhile and self.table.binary and node["size"] < 2**24
-        gain = gains(candidates, rough)
-        if rough:
-            # Rounding can swap two nearly equal edges, so whatever is close is settled in float64.
-            margin = 6 + 3e-4 * abs(node["score"])
-            close = gain > max(gain.max(), 0) - margin
-            candidates, gain = candidates[close], gain[close]
-            if len(gain) > 1 or (gain < margin).any():
-                gain = gains(candidates, False)
+        charge = max(np.log(self.size) / 2, 0) * (self.rules.unit or 1)
+        to_beat = node["score"] + charge * (self.table.n_values[candidates] - 1)
+        tie = 1e-12 * abs(node["score"])
+        if self._screens(node, len(candidates)):
+            bound = self._score(node, candidates, bounding=True) - to_beat
+            gain, step = np.full(len(bound), -np.inf), 2
+            left = np.argsort(-bound, kind="stable")[: self.shortlist]
+            while len(left := left[bound[left] >= max(gain.max(), 0) - tie]):
+                next_up, left, step = left[:step], left[step:], 4 * step
+                gain[next_up] = self._score(node, candidates[next_up]) - to_beat[next_up]
+        else:
+            gain = self._score(node, candidates) - to_beat
         if not (gain > 0).any():
             return growth.LEAF
-        return int(candidates[np.argmax(gain >= gain.max() - 1e-12 * abs(node["score"]))])
+        return int(candidates[np.argmax(gain >= gain.max() - tie)])
 
-    def _score(self, node: np.void, candidates: np.ndarray, rough: bool) -> np.ndarray:
+    def _screens(self, node: np.void, n_candidates: int) -> bool:
+        """Tell whether a node's splits have bounds, and are enough for those to save time."""
+        mass = node["size"] + max(node["alpha"], self.rules.alpha)
+        has_bounds = self.table.binary and not self.table.weighted and mass <= bounds.MAX_MASS
+        if self.rules.shrinkage and not self.shortlist:  # the bounds leave shrinkage out
+            return False
+        return has_bounds and n_candidates > 8 and len(self.table.n_values) > 32
+
+    def _score(self, node: np.void, candidates: np.ndarray, bounding: bool = False) -> np.ndarray:
+        """Return the node's log-likelihood under each split, or an upper bound on it."""
         state, rules, own = self.state, self.rules, self.packed.work
         rows, size = state.rows[node["start"] : node["stop"]], float(node["size"])
         prior = state.priors[node["free_slot"] if rules.inherits else 0]
         alpha = float(node["alpha"]) if rules.divides else rules.alpha
-        smoothing, scores = (
-            Smoothing(alpha, rules.shrinkage, rules.divides),
-            np.empty(len(candidates)),
-        )
-        dtype = np.float32 if rough else np.float64
-        counts, prior = own.counts.astype(dtype, copy=False), prior.astype(dtype, copy=False)
+        smoothing = Smoothing(alpha, rules.shrinkage, rules.divides)
         penalty = Penalty(rules.unit, float(node["child_leak"]), float(node["child_variance"]))
-        shared = self.table, rows, counts, size, own.active, prior, smoothing, penalty
+        dtype, scores = np.float32 if bounding else np.float64, np.empty(len(candidates))
+        counts, prior = own.counts.astype(dtype, copy=False), prior.astype(dtype, copy=False)
+        shared = self.table, rows, counts, size, own.active, prior, smoothing
+        run = (
+            partial(bounds.bound_splits, *shared)
+            if bounding
+            else partial(score_splits, *shared, penalty)
+        )
 
         def score(block: slice) -> None:
             key = threading.get_ident(), dtype
             if key not in self._scratch:
                 work = make_workspace(self.table, dtype)
                 self._scratch[key] = work, np.empty_like(state.spare_rows), state.weights.copy()
-            score_splits(*shared, candidates[block], *self._scratch[key], scores[block])
+            run(candidates[block], *self._scratch[key], scores[block])
 
         pairs = len(own.counts) ** 2 * (1 + len(rows) / 5e3)
         in_blocks(score, len(candidates), int(_PAIRS_PER_TASK / pairs) + 1, self.n_jobs)

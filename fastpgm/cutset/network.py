@@ -24,6 +24,7 @@ from fastpgm.persistence.arrays import stored
 _AUTO_ALPHAS = (100.0, 10.0, 1000.0)
 _MORE_SHRINKAGE = (20.0, 200.0)
 _AUTO_PAIRS = 2e6  # candidates times indicators squared, which bounds the cost of one node
+_AUTO_SHORTLIST = 6  # shrinkage loosens the bounds on the splits, but hardly reorders them
 _PAIRS_AT_ONCE = 1e7  # threads times indicators squared, which bounds the trials' memory
 
 
@@ -200,6 +201,7 @@ class CutsetNetwork(Drawn, CircuitModel):
             candidates,
             min_branch,
             self._penalises,
+            _AUTO_SHORTLIST if self._auto else None,
         )
 
     def _learn(self, train: TrainingSet, rng: np.random.Generator, keep_pseudo: bool) -> Grown:

@@ -20,7 +20,7 @@ def binary_information(
     lines: np.ndarray,
     information: np.ndarray,
 ) -> None:
-    """Fill `information` for the joint ``scale * counts + share * prior``, in float32 or float64.
+    """Fill `information` for the joint ``scale * counts + share * prior``.
 
     The columns' entropies are left in ``lines[1]``.
     """

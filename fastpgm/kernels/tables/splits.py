@@ -68,8 +68,8 @@ def score_splits(
     """Fill `scores` with the node's log-likelihood when split on each candidate into trees.
 
     `counts`, `total` and `active` describe the node, and `prior` and `penalty` are for its
-    children. If that charges, each row is scored as if left out, unless the table is binary. The
-    pair matrices may be float32, for screening. `chosen` and `weights` are scratch.
+    children. If that charges, each row is scored as if left out, unless the table is binary.
+    `chosen` and `weights` are scratch.
     """
     for column in range(len(active)):
         work.active[column] = active[column]
