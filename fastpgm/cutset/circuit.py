@@ -143,7 +143,7 @@ def _eliminate(
         routing.Routes(arrivals, np.empty(n_nodes, routing.SPAN)),
         np.full(n_rows, LOG_ZERO),
     )
-    low = high = 0
+    low, high, cliques = 0, 0, True if net.scope.shape[1] > 1 else None
     if len(targets := np.flatnonzero(evidence.wanted.any(axis=0))):
         low, high = evidence.starts[[targets[0], targets[-1] + 1]].tolist()
     for start in range(0, n_rows, step):
@@ -153,8 +153,8 @@ def _eliminate(
         routing.route(net, own, routes)
         span = low - low % LANES, high + -high % LANES
         arguments = net, own, routes, work, log_weight, *span, scores[rows], log_joint[rows]
-        if elimination.eliminate(*arguments, None):
-            elimination.eliminate(*arguments, True)
+        if elimination.eliminate(*arguments, cliques, None):
+            elimination.eliminate(*arguments, cliques, True)
     return scores
 
 

@@ -83,6 +83,7 @@ class Grower:
         unit = (unit or observation_weight(weight, packed.weight)) if settings.penalty else 0.0
         self.rules = Rules(
             growth.PLANNED if plan else split,
+            growth.MIN_ENTROPY if split == growth.ENTROPY else None,
             float(settings.min_size),
             float(settings.min_branch),
             1 if settings.split == "random" else int(settings.max_candidates),
@@ -220,7 +221,9 @@ class Grower:
     def _screens(self, node: np.void, n_candidates: int) -> bool:
         """Tell whether a node's splits have bounds, and are enough for those to save time."""
         mass = node["size"] + max(node["alpha"], self.rules.alpha)
-        has_bounds = self.table.binary and not self.table.weighted and mass <= bounds.MAX_MASS
+        has_bounds = (
+            mass <= bounds.MAX_MASS and self.packed.columns.binary and not self.table.weighted
+        )
         if self.rules.shrinkage and not self.shortlist:  # the bounds leave shrinkage out
             return False
         return has_bounds and n_candidates > 8 and len(self.table.n_values) > 32

@@ -46,7 +46,7 @@ class PackedSet:
             cut_rows(stream, self.n_indicators, bits)
         else:
             pack(codes, first, bits)
-        self.table = Packed(bits, weight, False, binary, columns.n_values, first)
+        self.table = Packed(bits, weight, False, None if binary else True, columns.n_values, first)
         self._local = threading.local()
 
     def select(self, weight: np.ndarray) -> tuple[Packed, np.ndarray]:

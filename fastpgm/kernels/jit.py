@@ -1,6 +1,7 @@
 """The decorators that compile every kernel."""
 
 import functools
+import gc
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba import types
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.sigutils import normalize_signature
+from numba.extending import lower_builtin, type_callable
 
 from fastpgm.core.progress import compiling
 
@@ -27,8 +30,14 @@ class _AnnouncingCompiler(Compiler):
     """Numba's own pipeline, which says why the first call is slow."""
 
     def compile_extra(self, func: Callable[..., Any]) -> Any:
-        with compiling():
-            return super().compile_extra(func)
+        collects = gc.isenabled()
+        gc.disable()  # the compiler's many small objects would set off full collections
+        try:
+            with compiling():
+                return super().compile_extra(func)
+        finally:
+            if collects:
+                gc.enable()
 
 
 def _is_sealed(path: Path) -> bool:
@@ -83,6 +92,15 @@ class _Kernel(CPUDispatcher):
         return numba.jit(pipeline_class=_AnnouncingCompiler, **self.targetoptions)(self.py_func)
 
 
+class _Helper(CPUDispatcher):
+    """A function that compiles once for a signed integer, not for each constant and each width."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        kinds = map(types.unliteral, args)
+        plain = [types.int64 if kind in types.signed_domain else kind for kind in kinds]
+        return super().get_call_template(plain, kws)
+
+
 def _interpreted(function: Callable[..., Any]) -> Any:
     """Run a kernel as plain Python, and say why if it cannot be."""
 
@@ -118,6 +136,24 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False)
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function for kernels alone, which is quicker. Python must never call it."""
-    return numba.jit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    if numba.config.DISABLE_JIT:
+        return function
+    return _Helper(function, targetoptions=_OPTIONS | options | {"no_cpython_wrapper": True})
+
+
+def compact() -> None:
+    """Optimise the calling function for size, so that its loops are not unrolled.
+
+    LLVM optimises a helper again inside each caller, and takes time in proportion to its code.
+    """
+
+
+@lower_builtin(compact)
+def _lower_compact(context: Any, builder: Any, *_: Any) -> Any:
+    builder.function.attributes.add("optsize")
+    return context.get_dummy_value()
+
+
+type_callable(compact)(lambda _: lambda: types.none)

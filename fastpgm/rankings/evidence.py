@@ -11,6 +11,8 @@ from fastpgm.rankings import tree as trees
 from fastpgm.rankings.encoding import Tally
 from fastpgm.rankings.factors import MAX_AUTO_PATHS, Prior
 
+FEW_ITEMS = 10  # up to here the kernels save milliseconds, and take seconds to compile
+
 
 @cache
 def _ways(n_items: int) -> np.ndarray:
@@ -39,6 +41,7 @@ class Evidence:
             np.zeros((0 if prior.kind == "markov" else 2 * MAX_AUTO_PATHS, 2)),
             np.empty((n_rows + 1, 3), np.uint32),
         )
+        self._is_few = n <= FEW_ITEMS
         self._count = np.empty((3, 3))
 
     def split(self, one: int, other: int) -> float:
@@ -47,7 +50,7 @@ class Evidence:
         if a > b:
             one, other = other, one
         as_table = kind != "markov" and math.comb(a + b, a) <= MAX_AUTO_PATHS
-        if kind == "table" and not as_table:
+        if self._is_few or (kind == "table" and not as_table):
             return self.prior.choose(self.ballots, (one, other)).log_marginal
         return split_evidence(
             one.to_bytes(self._n_bytes, "little"),
@@ -65,6 +68,6 @@ class Evidence:
             return 0.0
         if size == 2:
             return self.split(*trees.parts(mask))
-        if size == 3 and self.prior.kind != "table":
+        if size == 3 and not self._is_few and self.prior.kind != "table":
             return triple_evidence(*trees.members(mask), *self._shared, self._count)
         return self.prior.choose(self.ballots, trees.parts(mask)).log_marginal

@@ -40,16 +40,19 @@ def take_logs(x, out):
 
 @njit(_nrt=False)
 def span_tree(table, total, prior, work):
-    trees.mutual_information(table, work.counts, total, prior, 3.0, work)
+    free = trees.Penalty(0.0, 0.0, 0.0)
+    trees.weigh_edges(table.categorical, table, work.counts, total, prior, 3.0, free, work)
     return trees.maximum_spanning_tree(work, -1.0)
 
 
 @njit(_nrt=False)
 def span_forest(table, total, prior, alpha, penalty, work):
-    least = trees.weigh_edges(table, work.counts, total, prior, alpha, penalty, work)
+    least = trees.weigh_edges(
+        table.categorical, table, work.counts, total, prior, alpha, penalty, work
+    )
     n = trees.maximum_spanning_tree(work, least)
     n_entries = trees.estimate(table, work.counts, total, prior, alpha, 0.0, work, n)
-    trees.leave_one_out(table, total, alpha, 0.0, penalty, work, n)
+    trees.leave_one_out(table.categorical, table, total, alpha, 0.0, penalty, work, n)
     return least, trees.log_likelihood(work, n_entries)
 
 
@@ -69,7 +72,7 @@ def test_pair_counts(n_values, n_rows, kind):
     weight = {"unit": np.ones(n_rows), "whole": rng.poisson(1, n_rows) * 1.0}.get(kind)
     weight = rng.random(n_rows) if weight is None else weight
     packed, total = counted(X, weight)
-    if not packed.table.binary:
+    if packed.table.categorical:
         X = np.hstack([np.eye(k)[X[:, j]] for j, k in enumerate(n_values)])
     n = X.shape[1]
     assert total == pytest.approx(weight.sum())

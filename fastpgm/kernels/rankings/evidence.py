@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.jit import compact, helper, lean_kernel
 
 UNLISTED = 255
 _SHORT = 8  # a longer rising factorial goes on by Stirling's series, which is good to 1e-11 there
@@ -31,6 +31,7 @@ def _stirling(x: float) -> float:
 @helper
 def _log_product(terms: np.ndarray, side: int, n_terms: int, alpha: float) -> float:
     """Sum the terms of one side. Small factors are multiplied up, and share one logarithm."""
+    compact()
     total, product = 0.0, 1.0
     for term in range(n_terms):
         start, count = alpha * terms[side, term, 0] + terms[side, term, 1], terms[side, term, 2]
@@ -50,6 +51,7 @@ def _log_product(terms: np.ndarray, side: int, n_terms: int, alpha: float) -> fl
 @helper
 def _peak(terms: np.ndarray, n_above: int, n_below: int, alphas: np.ndarray) -> float:
     """Return the value at the peak reached from the middle of the grid of strengths."""
+    compact()
     middle = (len(alphas) - 1) // 2
     at, step, best = middle, 1, -np.inf
     while True:
@@ -115,6 +117,7 @@ def _merge_absent(
 
     The rows that remain move to the front, with their weights in `merged`. Return their number.
     """
+    compact()
     n_absent = 0
     for row in range(len(weight)):
         n_absent += ordered[0, row] == UNLISTED
@@ -153,6 +156,7 @@ def _markov_terms(
     ``flow[i, j, last]`` holds the weight that takes the small side, then that which stops, where
     `last` is 1 after a step of the small side.
     """
+    compact()
     everyone, furthest = 0.0, 0
     for row in range(len(weight)):
         i, before, added = np.uintp(0), UNLISTED, weight[row]
@@ -204,6 +208,7 @@ def _table_terms(
     ``mass[prefix]`` holds the weight that takes the small side there, then that which stops.
     Once the small side is used up, the rest of a path is certain, and the ballot counts as stopped.
     """
+    compact()
     n_seen, everyone, furthest = 0, 0.0, 0
     for row in range(len(weight)):
         start = np.uintp(0)
@@ -261,6 +266,7 @@ def split_evidence(
     ``ways[i, j]`` is the number of paths through i items and j - 1 others. The later arrays are
     scratch, of which `flow` and `mass` come zeroed and are left so.
     """
+    compact()
     ordered, passed, best = lines[0], lines[1], -np.inf
     a, b = _interleave(places, small, large, ordered, passed)
     weight = merged[: _merge_absent(a, ordered, passed, weight, merged)]
@@ -285,6 +291,7 @@ def triple_evidence(
     count: np.ndarray,
 ) -> float:
     """Do the same for the Markov factor of a leaf of three items. `count` is 3 by 3 scratch."""
+    compact()
     count[:] = 0  # by the first item and the second, which repeats it if no other is listed
     for row in range(len(weight)):
         p, q, r = places[x, row], places[y, row], places[z, row]

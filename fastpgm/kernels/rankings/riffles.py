@@ -8,7 +8,7 @@ of `route` give the factor and the symbol. All these arrays are unsigned, to ind
 
 import numpy as np
 
-from fastpgm.kernels.jit import kernel, lean_kernel
+from fastpgm.kernels.jit import compact, kernel, lean_kernel
 
 
 @lean_kernel
@@ -23,6 +23,7 @@ def score_ballots(
     scores: np.ndarray,
 ) -> None:
     """Write the log-probability of each ballot's prefix. `state` is scratch."""
+    compact()
     for row in range(len(codes)):
         for factor in range(len(start)):
             state[factor] = start[factor]
@@ -50,6 +51,7 @@ def count_edges(
     count: np.ndarray,
 ) -> None:
     """Add each ballot's weight to the edges that it takes. `state` is scratch."""
+    compact()
     for row in range(len(codes)):
         for factor in range(len(start)):
             state[factor] = start[factor]
@@ -80,6 +82,7 @@ def complete_ballots(
 
     ``below[factor]`` holds the factor's width, then for each symbol a factor, or ``~item``.
     """
+    compact()
     for row in range(len(codes)):
         for factor in range(len(start)):
             state[factor] = start[factor]

@@ -23,7 +23,7 @@ A column brings one edge, which takes two columns' terms, and a term of its own:
 import numpy as np
 from numba import int64
 
-from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.jit import compact, helper, lean_kernel
 from fastpgm.kernels.simd import LANES, like, load, log, mirror, multiply_add, store
 from fastpgm.kernels.tables.counting import Packed, combine, count_by_popcount, select_rows
 from fastpgm.kernels.tables.splits import Smoothing, branch_weights
@@ -89,6 +89,7 @@ def bound_splits(
 
     The table is binary and unweighted, and the pair matrices are float32.
     """
+    compact()
     for column in range(len(active)):
         work.active[column] = active[column]
     # Prim's algorithm gives the lowest bits of a gain to a column's number.

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from fastpgm.kernels.jit import lean_kernel
+from fastpgm.kernels.jit import compact, lean_kernel
 
 
 @lean_kernel
 def normalise(logs: np.ndarray, starts: np.ndarray, wanted: np.ndarray) -> None:
     """Make the values of each wanted cell sum to 1, as logarithms. Set those of others to 0."""
+    compact()
     for r, row in enumerate(logs):
         for j in range(len(starts) - 1):
             cell = row[starts[j] : starts[j + 1]]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.jit import compact, helper, lean_kernel
 from fastpgm.kernels.simd import LANES, byte_popcounts, lane_numbers, like, load, lowest_bit, store
 
 WORDS = 31  # of 32 rows each, per pass: the most whose counts fit in bytes
@@ -23,7 +23,7 @@ class Packed(NamedTuple):
     bits: np.ndarray  # uint32 [row, indicator // 32]
     weight: np.ndarray  # [row]
     weighted: bool  # if not, each listed row counts once
-    binary: bool
+    categorical: bool | None  # None if binary; as an argument, that keeps code from being compiled
     n_values: np.ndarray  # [column]
     first: np.ndarray  # [column]: its first indicator
 
@@ -52,7 +52,9 @@ def cut_rows(stream: np.ndarray, width: int, bits: np.ndarray) -> None:
 @helper
 def select_rows(table: Packed, rows: np.ndarray, column: int, value: int, out: np.ndarray) -> int:
     """List in `out`, which needs one spare place, the rows with a value. Return how many."""
-    indicator, wanted = (column, value) if table.binary else (table.first[column] + value, 1)
+    indicator, wanted = (
+        (column, value) if table.categorical is None else (table.first[column] + value, 1)
+    )
     n = np.uint64(0)
     for row in rows:
         out[n] = row
@@ -64,7 +66,7 @@ def select_rows(table: Packed, rows: np.ndarray, column: int, value: int, out: n
 @helper
 def value_count(table: Packed, pairs: np.ndarray, total: float, column: int, value: int) -> float:
     """Return the single count of a value, from a pair matrix over `total` rows."""
-    if table.binary:
+    if table.categorical is None:
         return pairs[column, column] if value else total - pairs[column, column]
     return pairs[table.first[column] + value, table.first[column] + value]
 
@@ -85,6 +87,7 @@ def list_indicators(bits: np.ndarray, out: np.ndarray) -> int:
 @helper
 def _pack_columns(bits: np.ndarray, rows: np.ndarray, words: np.ndarray) -> None:
     """Turn rows into ``words[indicator // 8, row // 32, indicator % 8]``."""
+    compact()
     lanes = like(words, lane_numbers())
     for word in range((len(rows) + 31) >> 5):
         for block in range(bits.shape[1]):

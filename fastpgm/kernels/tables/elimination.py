@@ -5,13 +5,14 @@ gives its derivative in the likelihood of each value, which is P(that value, the
 
 Both work on plain probabilities, rescaled by powers of two, when `logs` is None. A row that comes
 near to underflow is left for a second call with `logs`, which runs the same code on logarithms.
+Where the leaves are trees, `cliques` is None, and the code for senders is not compiled.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.jit import compact, helper, lean_kernel
 from fastpgm.kernels.simd import (
     LANES,
     exp,
@@ -92,6 +93,7 @@ def _list_offsets(
     n_values: np.ndarray, scope: np.ndarray, axes: np.ndarray, stride: int, out: np.ndarray
 ) -> None:
     """From ``out[0]``, list where each case of `scope` lies in an array over `axes`."""
+    compact()
     size = 1
     for u in scope:
         if u < 0:
@@ -106,8 +108,11 @@ def _list_offsets(
 
 
 @helper
-def _plan(net: Circuit, starts: np.ndarray, node: int, n: int, work: Lanes, logs: Any) -> None:
+def _plan(
+    net: Circuit, starts: np.ndarray, node: int, n: int, work: Lanes, cliques: Any, logs: Any
+) -> None:
     """Lay out a leaf's steps and its table."""
+    compact()
     steps, first, entry, line = work.steps, net.first_factor[node], np.int64(0), starts[-1] + 1
     for i in range(n):
         step, j, scope = steps[i], net.column[first + i], net.scope[first + i]
@@ -120,21 +125,24 @@ def _plan(net: Circuit, starts: np.ndarray, node: int, n: int, work: Lanes, logs
         step.entry, step.n_cases, step.message = entry, n_cases, line
         step.n_senders, step.first_sender = 0, -1
         step.target = starts[scope[0]] if scope[0] >= 0 else starts[-1]
-        if len(scope) > 1 and scope[1] >= 0:
+        if cliques is not None and scope[1] >= 0:
             host = steps[work.place[scope[0]]]
             step.target, step.next, host.first_sender = line, host.first_sender, i
             host.n_senders += 1
         entry, line = entry + size, line + n_cases
-    at = 0
-    for i in range(n):
-        step, scope, sender = steps[i], net.scope[first + i], steps[i].first_sender
-        step.offsets, work.offsets[at] = at, step.entry
-        _list_offsets(net.n_values, scope, net.parents[first + i], step.n_values, work.offsets[at:])
-        at += step.n_cases
-        while sender >= 0:
-            work.offsets[at] = steps[sender].message
-            _list_offsets(net.n_values, scope, net.scope[first + sender], 1, work.offsets[at:])
-            at, sender = at + step.n_cases, steps[sender].next
+    if cliques is not None:
+        at, one = 0, np.uint32(1)
+        for i in range(n):
+            step, scope, sender = steps[i], net.scope[first + i], steps[i].first_sender
+            step.offsets, work.offsets[at], parents = at, step.entry, net.parents[first + i]
+            _list_offsets(net.n_values, scope, parents, step.n_values, work.offsets[at:])
+            at += step.n_cases
+            while sender >= 0:
+                work.offsets[at] = steps[sender].message
+                _list_offsets(
+                    net.n_values, scope, net.scope[first + sender], one, work.offsets[at:]
+                )
+                at, sender = at + step.n_cases, steps[sender].next
     source = net.log_table[net.first_entry[node] :]
     for at in range(entry):
         work.table[at] = source[at]
@@ -148,6 +156,7 @@ def _read_rows(
     evidence: Evidence, arrivals: np.ndarray, n_lanes: int, work: Lanes, logs: Any
 ) -> None:
     """Fill in each value's likelihood, and start the product of the messages into it."""
+    compact()
     shown, starts, one = work.shown, evidence.starts, _number(1.0, logs)
     for lane in range(LANES):
         row = evidence.codes[arrivals[work.batch[min(lane, n_lanes - 1)]].row]
@@ -169,6 +178,7 @@ def _read_rows(
 @helper
 def _rescale(lines: np.ndarray, first: int, size: int) -> tuple[Any, Any]:
     """Bring each lane's largest just under 1. Return the power of two taken out, and the least."""
+    compact()
     top = least = load(lines, (first, 0))
     for i in range(first + 1, first + size):
         top, least = maximum(top, load(lines, (i, 0))), minimum(least, load(lines, (i, 0)))
@@ -181,6 +191,7 @@ def _rescale(lines: np.ndarray, first: int, size: int) -> tuple[Any, Any]:
 
 @helper
 def _from_senders(step: Any, case: int, v: int, term: Any, work: Lanes, logs: Any) -> Any:
+    compact()
     for s in range(1, step.n_senders + 1):
         line = work.offsets[np.uint64(step.offsets + s * step.n_cases + case)] + v
         term = _times(term, load(work.message, (line, 0)), logs)
@@ -188,8 +199,9 @@ def _from_senders(step: Any, case: int, v: int, term: Any, work: Lanes, logs: An
 
 
 @helper
-def _upward(n: int, root: int, work: Lanes, logs: Any) -> None:
+def _upward(n: int, root: int, work: Lanes, cliques: Any, logs: Any) -> None:
     """Send every message, and fill `result`."""
+    compact()
     message, table, zero = work.message, work.table, like(work.table, _number(0.0, logs))
     powers, least = like(table, 0.0), like(table, 1.0)
     for i in range(n - 1, -1, -1):
@@ -202,9 +214,13 @@ def _upward(n: int, root: int, work: Lanes, logs: Any) -> None:
             weighed = _times(load(message, (v, 0)), load(work.likelihood, (v, 0)), logs)
             store(work.weighed, (v, 0), weighed)
         for case in range(step.n_cases):
-            entry, total = work.offsets[np.uint64(step.offsets + case)], zero
+            entry, total = step.entry + case * k, zero
+            if cliques is not None:
+                entry = work.offsets[np.uint64(step.offsets + case)]
             for v in range(k):
-                term = _from_senders(step, case, v, load(work.weighed, (first + v, 0)), work, logs)
+                term = load(work.weighed, (first + v, 0))
+                if cliques is not None:
+                    term = _from_senders(step, case, v, term, work, logs)
                 total = _times_plus(table[np.uint64(entry + v)], term, total, logs)
             store(message, (own + case, 0), total)
             if target != own:
@@ -222,8 +238,9 @@ def _upward(n: int, root: int, work: Lanes, logs: Any) -> None:
 
 
 @helper
-def _downward(n: int, root: int, work: Lanes, logs: Any) -> None:
+def _downward(n: int, root: int, work: Lanes, cliques: Any, logs: Any) -> None:
     """After `_upward`, fill `derivative` for the leaf's columns."""
+    compact()
     belief, derivative, zero = work.belief, work.derivative, _number(0.0, logs)
     store(belief, (root, 0), _number(1.0, logs))
     for i in range(n):
@@ -231,25 +248,28 @@ def _downward(n: int, root: int, work: Lanes, logs: Any) -> None:
         first, k, sender = step.first, np.int64(step.n_values), step.first_sender
         for v in range(first, first + k):
             store(derivative, (v, 0), zero)
-        while sender >= 0:
+        while cliques is not None and sender >= 0:
             for case in range(work.steps[sender].n_cases):
                 store(belief, (work.steps[sender].message + case, 0), zero)
             sender = work.steps[sender].next
         for case in range(step.n_cases):
-            entry = work.offsets[np.uint64(step.offsets + case)]
+            entry = step.entry + case * k
+            if cliques is not None:
+                entry = work.offsets[np.uint64(step.offsets + case)]
             outside = _times(load(belief, (step.target + case, 0)), load(work.scale, (i, 0)), logs)
             outside = _over(outside, load(work.message, (step.message + case, 0)), logs)
             for v in range(k):
-                p, term = (
-                    work.table[np.uint64(entry + v)],
-                    _from_senders(step, case, v, outside, work, logs),
-                )
-                at = first + v, 0
-                store(derivative, at, _times_plus(p, term, load(derivative, at), logs))
-                for s in range(1, step.n_senders + 1):
-                    line = work.offsets[np.uint64(step.offsets + s * step.n_cases + case)] + v, 0
+                p, term, at = work.table[np.uint64(entry + v)], outside, (first + v, 0)
+                if cliques is not None:
+                    term = _from_senders(step, case, v, outside, work, logs)
                     share = _times(term, load(work.weighed, at), logs)
-                    store(belief, line, _times_plus(p, share, load(belief, line), logs))
+                    for s in range(1, step.n_senders + 1):
+                        line = (
+                            work.offsets[np.uint64(step.offsets + s * step.n_cases + case)] + v,
+                            0,
+                        )
+                        store(belief, line, _times_plus(p, share, load(belief, line), logs))
+                store(derivative, at, _times_plus(p, term, load(derivative, at), logs))
         for v in range(first, first + k):
             own = load(derivative, (v, 0))
             store(belief, (v, 0), _times(own, load(work.weighed, (v, 0)), logs))
@@ -261,6 +281,7 @@ def _mark_path(
     net: Circuit, starts: np.ndarray, spans: np.ndarray, node: int, work: Lanes, logs: Any
 ) -> None:
     """Fill `derivative` for the columns that lead to a leaf."""
+    compact()
     while node > 0:
         up = spans[node].up
         j = net.split[up]
@@ -276,6 +297,7 @@ def _mark_path(
 def _add_lane(
     lane: int, log_mass: float, low: int, high: int, work: Lanes, out: np.ndarray, logs: Any
 ) -> None:
+    compact()
     for v in range(low, high):
         work.line[np.uint64(v)] = work.derivative[np.uint64(v), lane]
     for v in range(low, high, LANES):
@@ -294,6 +316,7 @@ def eliminate(
     high: int,
     log_prob: np.ndarray,
     log_joint: np.ndarray,
+    cliques: Any,
     logs: Any,
 ) -> int:
     """Add the arrivals at leaves to `log_prob`, as logarithms. Return how many are left for `logs`.
@@ -301,6 +324,7 @@ def eliminate(
     If any cell is wanted, also add the weighted derivatives of the values from `low` to `high` to
     ``log_joint[row]``. Both bounds are multiples of 8. `work.shown` must be all zeros.
     """
+    compact()
     arrivals, root, n_left = routes.arrivals, evidence.starts[-1], 0
     for node, span in enumerate(routes.spans):
         n, at, planned = len(net.n_values) - span.depth, span.start, False
@@ -312,12 +336,12 @@ def eliminate(
             if not n_lanes:
                 break
             if not planned:
-                _plan(net, evidence.starts, node, n, work, logs)
+                _plan(net, evidence.starts, node, n, work, cliques, logs)
                 planned = True
             _read_rows(evidence, arrivals, n_lanes, work, logs)
-            _upward(n, root, work, logs)
+            _upward(n, root, work, cliques, logs)
             if evidence.wanted.size:
-                _downward(n, root, work, logs)
+                _downward(n, root, work, cliques, logs)
                 _mark_path(net, evidence.starts, routes.spans, node, work, logs)
             for lane in range(n_lanes):
                 if not work.result[1, lane] > _LEAST:

@@ -1,11 +1,12 @@
 """Growing a cutset network, depth first, in a kernel that can pause and resume."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
-from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.jit import compact, helper, lean_kernel
 from fastpgm.kernels.tables.counting import Packed, combine, count_pairs, select_rows, value_count
 from fastpgm.kernels.tables.splits import Smoothing, branch_weights
 from fastpgm.kernels.tables.trees import (
@@ -16,7 +17,6 @@ from fastpgm.kernels.tables.trees import (
     leave_one_out,
     log_likelihood,
     maximum_spanning_tree,
-    mutual_information,
     observation_share,
     weigh_edges,
 )
@@ -48,6 +48,7 @@ class Rules(NamedTuple):
     """What stays fixed while a network grows."""
 
     split: int
+    least_entropy: float | None  # None unless ENTROPY, whose code is then not compiled
     min_size: float
     min_branch: float  # two branches of a split must each weigh more than this
     max_candidates: int
@@ -82,6 +83,7 @@ class Growth(NamedTuple):
 @helper
 def _list_candidates(table: Packed, rules: Rules, state: Growth, node: Any, work: Workspace) -> int:
     """List the node's columns that vary, or a random few of them, and return how many."""
+    compact()
     cursor, candidates, n = state.cursor[0], state.candidates, 0
     least = max(rules.min_branch, 1e-12 * node.size)  # subtraction leaves a trace of rounding
     for column in range(len(work.active)):
@@ -101,22 +103,33 @@ def _list_candidates(table: Packed, rules: Rules, state: Growth, node: Any, work
 
 @helper
 def _split_by_entropy(
-    table: Packed, rules: Rules, state: Growth, node: Any, work: Workspace
+    least_entropy: float | None,
+    table: Packed,
+    rules: Rules,
+    state: Growth,
+    node: Any,
+    work: Workspace,
 ) -> int:
     """Return the candidate that lowers the columns' mean entropy most, unless it is low already.
 
     Under a penalty, only what its edges to the other columns gain beyond their charge counts.
     """
-    mutual_information(table, work.counts, node.size, state.priors[0], 0.0, work)
+    compact()
+    if least_entropy is None:
+        return LEAF
+    free = Penalty(0.0, 0.0, 0.0)
+    weigh_edges(table.categorical, table, work.counts, node.size, state.priors[0], 0.0, free, work)
     entropy = 0.0
     for column in range(len(work.active)):
         entropy += work.lines[1, column]  # the columns split above are constant, and add nothing
-    if entropy < MIN_ENTROPY * state.cursor[0].tree_columns:
+    if entropy < least_entropy * state.cursor[0].tree_columns:
         return LEAF
     best, best_gain, least = LEAF, 0.0, 0.0
     if rules.unit:
         penalty = Penalty(rules.unit, 0.0, 0.0)
-        least = weigh_edges(table, work.counts, node.size, state.priors[0], 0.0, penalty, work)
+        least = weigh_edges(
+            table.categorical, table, work.counts, node.size, state.priors[0], 0.0, penalty, work
+        )
     for candidate in state.candidates[: state.cursor[0].n_candidates]:
         gain = 0.0
         for column in range(len(work.active)):
@@ -129,11 +142,12 @@ def _split_by_entropy(
     return best
 
 
-@helper
+@partial(helper, inline="always")  # or else all that it calls would be optimised once more
 def _open(
     table: Packed, valid: Packed, rules: Rules, state: Growth, node: Any, work: Workspace
 ) -> int:
     """Count a node's rows, fit its tree if that is needed, and decide what can be decided."""
+    compact()
     cursor, prior = state.cursor[0], state.priors[node.slot]
     for column in range(len(work.active)):
         work.active[column] = True
@@ -152,21 +166,25 @@ def _open(
     elif node.size >= rules.min_size and cursor.tree_columns >= MIN_COLUMNS:
         cursor.n_candidates = _list_candidates(table, rules, state, node, work)
         if cursor.n_candidates and rules.split == ENTROPY:
-            split = _split_by_entropy(table, rules, state, node, work)
+            split = _split_by_entropy(rules.least_entropy, table, rules, state, node, work)
         elif cursor.n_candidates:
             split = state.candidates[0] if rules.split == RANDOM else UNDECIDED
 
     penalty = Penalty(rules.unit, node.leak, node.variance)
     if split < 0 or rules.validates:
-        least = weigh_edges(table, work.counts, node.size, prior, node.alpha, penalty, work)
+        least = weigh_edges(
+            table.categorical, table, work.counts, node.size, prior, node.alpha, penalty, work
+        )
         n = maximum_spanning_tree(work, least)
         cursor.tree_entries = estimate(
             table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n
         )
         node.score = log_likelihood(work, cursor.tree_entries)
-        if rules.unit and not table.binary and split == UNDECIDED:
+        if rules.unit and table.categorical and split == UNDECIDED:
             # Score the tree as its splits will be scored, and then restore it.
-            leave_one_out(table, node.size, node.alpha, rules.shrinkage, penalty, work, n)
+            leave_one_out(
+                table.categorical, table, node.size, node.alpha, rules.shrinkage, penalty, work, n
+            )
             node.score = log_likelihood(work, cursor.tree_entries)
             estimate(table, work.counts, node.size, prior, node.alpha, rules.shrinkage, work, n)
         if rules.validates:
@@ -187,6 +205,7 @@ def _open(
 
 @helper
 def _close_as_leaf(state: Growth, node: Any, work: Workspace) -> None:
+    compact()
     cursor = state.cursor[0]
     node.first_factor, node.first_entry = cursor.n_factors, cursor.n_entries
     for step in range(cursor.tree_columns):
@@ -206,6 +225,7 @@ def _close_as_split(
     table: Packed, valid: Packed, rules: Rules, state: Growth, index: int, work: Workspace
 ) -> None:
     """Share a node's rows among new children, and push those."""
+    compact()
     cursor, node, spare = state.cursor[0], state.nodes[index], state.spare_rows
     k, slot = table.n_values[node.split], node.free_slot if rules.inherits else 0
     smoothing = Smoothing(
@@ -256,6 +276,7 @@ def grow(
     ASKING means that the top node's split is for the caller to choose, as by likelihood on
     all its threads. The next call's `answer` is the column or LEAF; else it is UNDECIDED.
     """
+    compact()
     cursor, effort = state.cursor[0], 0.0
     while cursor.top >= 0:
         index = cursor.top

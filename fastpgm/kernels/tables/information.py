@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastpgm.kernels.jit import helper
+from fastpgm.kernels.jit import compact, helper
 from fastpgm.kernels.simd import LANES, like, load, log, maximum, mirror, multiply_add, store
 from fastpgm.kernels.tables.counting import Packed
 
@@ -24,6 +24,7 @@ def binary_information(
 
     The columns' entropies are left in ``lines[1]``.
     """
+    compact()
     size = len(counts)
     ones, entropy = lines[0], lines[1]
     for i in range(size):
@@ -59,6 +60,7 @@ def categorical_information(
     information: np.ndarray,
 ) -> None:
     """Do as `binary_information`, for a table with an indicator for every value."""
+    compact()
     terms, entropy, first = lines[0], lines[1], table.first
     n_columns = len(first)
     for u in range(n_columns - 1, -1, -1):  # later columns' entropies come first
@@ -99,6 +101,7 @@ def left_out_information(
     In large cells this is the mutual information less Akaike's charge. Unlike that, it keeps a
     link between columns of many categories that fills few of its cells.
     """
+    compact()
     terms, inverse, counted, widths = lines[0], lines[1], lines[2], lines[3]
     first, n_values = table.first, table.n_values
     for j in range(len(counts)):

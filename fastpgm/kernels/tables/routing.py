@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpgm.kernels.jit import lean_kernel
+from fastpgm.kernels.jit import compact, lean_kernel
 from fastpgm.kernels.tables.inference import Circuit, Evidence
 
 # A row at a node. If it came by a branch that contradicts a wanted cell, `swapped` is that value.
@@ -22,6 +22,7 @@ class Routes(NamedTuple):
 @lean_kernel
 def route(net: Circuit, evidence: Evidence, routes: Routes) -> None:
     """Fill `routes`."""
+    compact()
     arrivals, spans, n = routes.arrivals, routes.spans, len(evidence.codes)
     for r in range(n):
         arrivals[r].row, arrivals[r].swapped, arrivals[r].log_mass = r, -1, 0.0

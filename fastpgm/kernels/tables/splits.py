@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.jit import compact, helper, lean_kernel
 from fastpgm.kernels.tables.counting import Packed, combine, count_pairs, select_rows, value_count
 from fastpgm.kernels.tables.trees import (
     Penalty,
@@ -37,6 +37,7 @@ def branch_weights(
     out: np.ndarray,
 ) -> None:
     """Fill `out` with the probability of each branch. dCSN smooths only the empty ones."""
+    compact()
     mass = 0.0
     for value in range(table.n_values[column]):
         out[value] = max(value_count(table, counts, total, column, value), 0.0)
@@ -71,6 +72,7 @@ def score_splits(
     children. If that charges, each row is scored as if left out, unless the table is binary.
     `chosen` and `weights` are scratch.
     """
+    compact()
     for column in range(len(active)):
         work.active[column] = active[column]
     for index, column in enumerate(candidates):
@@ -96,11 +98,13 @@ def score_splits(
             else:
                 continue
             alpha = smoothing.alpha * (weights[value] if smoothing.divides else 1.0)
-            least = weigh_edges(table, branch, size, prior, alpha, penalty, work)
+            least = weigh_edges(table.categorical, table, branch, size, prior, alpha, penalty, work)
             n = maximum_spanning_tree(work, least)
             n_entries = estimate(table, branch, size, prior, alpha, smoothing.shrinkage, work, n)
-            if penalty.unit and not table.binary:
-                leave_one_out(table, size, alpha, smoothing.shrinkage, penalty, work, n)
+            if penalty.unit and table.categorical:
+                leave_one_out(
+                    table.categorical, table, size, alpha, smoothing.shrinkage, penalty, work, n
+                )
             score += size * np.log(weights[value]) + log_likelihood(work, n_entries)
         work.active[column] = True
         scores[index] = score

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.jit import compact, helper, lean_kernel
 from fastpgm.kernels.simd import (
     LANES,
     from_bits,
@@ -73,7 +73,7 @@ def pair_matrices(*shape: int, dtype: type = np.float64) -> np.ndarray:
 def make_workspace(table: Packed, dtype: type = np.float64) -> Workspace:
     """Allocate a workspace. Pages that a fit never touches cost no memory."""
     n_columns = len(table.n_values)
-    size = whole_vectors(n_columns if table.binary else table.n_values.sum())
+    size = whole_vectors(n_columns if table.categorical is None else table.n_values.sum())
     n_entries = int(table.n_values.sum()) * int(table.n_values.max()) + LANES
     return Workspace(
         np.zeros((4 * table.bits.shape[1], WORDS, LANES), np.uint32),
@@ -136,6 +136,7 @@ def edge_entries(
     table: Packed, pairs: np.ndarray, total: float, work: Workspace, n: int, out: np.ndarray
 ) -> int:
     """Read a pair matrix along the tree's edges into `out`, and return the number of entries."""
+    compact()
     at = n_roots = 0
     while n_roots < n and work.parent[n_roots] < 0:
         for value in range(table.n_values[work.order[n_roots]]):
@@ -144,7 +145,7 @@ def edge_entries(
         n_roots += 1
     for step in range(n_roots, n):
         v, u = np.uint64(work.order[step]), np.uint64(work.parent[step])
-        if table.binary:
+        if table.categorical is None:
             both = pairs[min(u, v), max(u, v)]
             only_u, only_v = pairs[u, u] - both, pairs[v, v] - both
             out[at], out[at + 1] = total - pairs[u, u] - only_v, only_v
@@ -159,25 +160,6 @@ def edge_entries(
 
 
 @helper
-def mutual_information(
-    table: Packed,
-    counts: np.ndarray,
-    total: float,
-    prior: np.ndarray,
-    alpha: float,
-    work: Workspace,
-) -> None:
-    """Fill ``work.information``, from counts smoothed by `alpha` rows of the prior."""
-    scale = 1 / (total + alpha)
-    if table.binary:
-        binary_information(counts, scale, prior, alpha * scale, work.lines, work.information)
-    else:
-        categorical_information(
-            table, counts, scale, prior, alpha * scale, work.lines, work.information
-        )
-
-
-@helper
 def observation_share(penalty: Penalty, total: float, alpha: float) -> float:
     """Return one over the effective number of observations in a node's smoothed counts."""
     own = penalty.unit * total * (1 + 2 * alpha * penalty.leak)
@@ -186,6 +168,7 @@ def observation_share(penalty: Penalty, total: float, alpha: float) -> float:
 
 @helper
 def weigh_edges(
+    categorical: bool | None,
     table: Packed,
     counts: np.ndarray,
     total: float,
@@ -194,21 +177,28 @@ def weigh_edges(
     penalty: Penalty,
     work: Workspace,
 ) -> float:
-    """Fill ``work.information`` with the edges' weights, and return what one must exceed."""
+    """Fill ``work.information`` with the edges' weights, and return what one must exceed.
+
+    The counts are smoothed by `alpha` rows of the prior. With no penalty, a weight is the mutual
+    information.
+    """
+    compact()
     one, scale = observation_share(penalty, total, alpha), 1 / (total + alpha)
-    if penalty.unit and not table.binary:
-        left_out_information(
-            table, counts, scale, prior, alpha * scale, one, work.lines, work.information
-        )
+    share, lines, information = alpha * scale, work.lines, work.information
+    if categorical is None:
+        binary_information(counts, scale, prior, share, lines, information)
+    elif penalty.unit:
+        left_out_information(table, counts, scale, prior, share, one, lines, information)
         return _ROUNDING
-    mutual_information(table, counts, total, prior, alpha, work)
+    else:
+        categorical_information(table, counts, scale, prior, share, lines, information)
     return BINARY_CHARGE * one if penalty.unit else -1.0
 
 
 @lean_kernel
 def fill_information(table: Packed, counts: np.ndarray, total: float, work: Workspace) -> None:
     """Fill ``work.information``, from counts that are not smoothed."""
-    mutual_information(table, counts, total, counts, 0.0, work)
+    weigh_edges(table.categorical, table, counts, total, counts, 0.0, Penalty(0.0, 0.0, 0.0), work)
 
 
 @helper
@@ -226,6 +216,7 @@ def estimate(
 
     For each two values of a column, its conditionals gain `shrinkage` rows of its own marginal.
     """
+    compact()
     seen, pseudo, log_table = work.seen, work.pseudo, work.log_table
     n_entries = edge_entries(table, counts, total, work, n, seen)
     edge_entries(table, prior, 1.0, work, n, pseudo)
@@ -257,6 +248,7 @@ def estimate(
 
 @helper
 def leave_one_out(
+    categorical: bool | None,
     table: Packed,
     total: float,
     alpha: float,
@@ -266,6 +258,9 @@ def leave_one_out(
     n: int,
 ) -> None:
     """After `estimate`, make each entry of the tables what it would be without one of its rows."""
+    compact()
+    if categorical is None:
+        return
     seen, pseudo, log_table = work.seen, work.pseudo, work.log_table
     at, pull, echo = np.uint64(0), shrinkage / 2 / (total + alpha), 1 + alpha * penalty.leak
     for step in range(n):
@@ -287,6 +282,7 @@ def leave_one_out(
 @helper
 def log_likelihood(work: Workspace, n_entries: int) -> float:
     """Return the total log-likelihood, under the latest tree, of the counts in ``work.seen``."""
+    compact()
     total = 0.0
     for entry in range(n_entries):
         total += work.seen[entry] * work.log_table[entry]
