@@ -10,8 +10,11 @@ import platform
 import re
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
+from benchmarks.common import Comparison, Floor, Measure
 from benchmarks.release import TIME_LIMIT
 
 PAGE = Path(__file__).parent.parent / "docs" / "speed.md"
@@ -41,14 +44,46 @@ def versus(ours: float, theirs: float, *scores: float | None, unit: str = "secon
     return [*costs, "" if math.isinf(ours) else ratio, "" if scores[0] is None else both]
 
 
-def main() -> None:
-    cache = tempfile.TemporaryDirectory()
-    os.environ.setdefault("NUMBA_CACHE_DIR", cache.name)  # before Numba is imported
+def ratios(comparisons: dict[str, Callable[[], Comparison]]) -> str:
+    rows = []
+    for name, compare in comparisons.items():
+        print(f"measuring {name}", file=sys.stderr)
+        job, against, *costs = compare()
+        rows.append([job, against, *versus(*costs)])
+    header = ["job", "against", "ours", "theirs", "speed-up", "test log-likelihood, ours / theirs"]
+    return markdown(header, rows)
+
+
+def gains(pairs: Iterable[tuple[Measure, Measure]], scored: bool = True) -> str:
+    header = ["job", "now", "the release", "gain", "test log-likelihood, now / the release"]
+    rows = [[a.job, *versus(a.cost, b.cost, a.score, b.score, unit=a.unit)] for a, b in pairs]
+    width = len(header) if scored else -1
+    return markdown(header[:width], [row[:width] for row in rows])
+
+
+def floors(found: Iterable[Floor]) -> str:
+    rows = [
+        [f.kernel, f.unit, f"{f.ours:.2f} ns", f"{f.floor:.2f} ns", f"{f.ours / f.floor:.1f}"]
+        for f in found
+    ]
+    return markdown(["kernel", "per", "ours", "floor", "ours / floor"], rows)
+
+
+def machine() -> str:
     import joblib
     import llvmlite.binding
     import numba
     import numpy as np
 
+    return (
+        f"{joblib.cpu_count()} cores ({llvmlite.binding.get_host_cpu_name()}), Python "
+        f"{platform.python_version()}, Numba {numba.__version__}, NumPy {np.__version__}."
+    )
+
+
+def main() -> None:
+    cache = tempfile.TemporaryDirectory()
+    os.environ.setdefault("NUMBA_CACHE_DIR", cache.name)  # before Numba is imported
     from benchmarks import (
         inference,
         jobs,
@@ -59,64 +94,55 @@ def main() -> None:
         release,
         scale,
         tables,
+        waiting,
     )
 
     comparisons = tables.COMPARISONS | peers.COMPARISONS | rankings.COMPARISONS
     comparisons |= reading.COMPARISONS
-    floors = tables.FLOORS | rankings.FLOORS
-    known = [*comparisons, *jobs.JOBS, "floors", "categories", "long-queries", "scale", "waiting"]
+    others = {
+        "floors": lambda: floors(
+            [measure() for measure in (tables.FLOORS | rankings.FLOORS).values()]
+            + [floor for measure in inference.FLOORS for floor in measure()]
+        ),
+        "categories": lambda: markdown(
+            ["model", "numbers in the model", "time", "against 250 categories"],
+            inference.categories(),
+        ),
+        "long-queries": lambda: markdown(
+            ["query", "time", "cores busy", "memory added", "Ctrl-C"], long_queries.measure()
+        ),
+        "scale": lambda: markdown(
+            ["fit", "rows", "time", "peak memory", "against a tenth of the rows", "Ctrl-C"],
+            scale.scale(),
+        ),
+        "first-run": lambda: gains(waiting.first_runs(), scored=False),
+        "compile": waiting.compiling,
+        "plain-cpu": lambda: markdown(["fit", "native", "plain", "cost"], waiting.plain_cpu()),
+    }
+    known = [*comparisons, *jobs.JOBS, *others]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     asked = parser.parse_args().names
     if unknown := set(asked) - set(known):
         parser.error(f"no benchmark is named {', '.join(unknown)}")
-    names = asked or known
 
-    rows, skipped = [], []
-    for name in filter(comparisons.__contains__, names):
-        print(f"measuring {name}", file=sys.stderr)
+    def chosen(named: dict[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in named.items() if name in (asked or known)}
+
+    measures: dict[str, Callable[[], str]] = {"machine": machine}
+    if chosen(comparisons):
+        measures["ratios"] = lambda: ratios(chosen(comparisons))
+    if chosen(jobs.JOBS):
+        measures["release"] = lambda: gains(release.compare(chosen(jobs.JOBS).values()))
+    parts = {}
+    for name, measure in (measures | chosen(others)).items():
         try:
-            job, against, ours, theirs, *scores = comparisons[name]()
+            parts[name] = measure()
         except ModuleNotFoundError as error:
-            skipped.append(f'{name} needs {error.name}: pip install ".[benchmarks]"')
-            continue
-        rows.append([job, against, *versus(ours, theirs, *scores)])
-    header = ["job", "against", "ours", "theirs", "speed-up", "test log-likelihood, ours / theirs"]
-    parts = {
-        "machine": f"{joblib.cpu_count()} cores ({llvmlite.binding.get_host_cpu_name()}), Python "
-        f"{platform.python_version()}, Numba {numba.__version__}, NumPy {np.__version__}."
-    }
-    if rows:
-        parts["ratios"] = markdown(header, rows)
-    if chosen := [job for name, job in jobs.JOBS.items() if name in names]:
-        header = ["job", "now", "the release", "gain", "test log-likelihood, now / the release"]
-        rows = [
-            [new.job, *versus(new.cost, old.cost, new.score, old.score, unit=new.unit)]
-            for new, old in release.compare(chosen)
-        ]
-        parts["release"] = markdown(header, rows)
-    if "floors" in names:
-        found = [measure() for measure in floors.values()]
-        found += [floor for measure in inference.FLOORS for floor in measure()]
-        rows = [
-            [f.kernel, f.unit, f"{f.ours:.2f} ns", f"{f.floor:.2f} ns", f"{f.ours / f.floor:.1f}"]
-            for f in found
-        ]
-        parts["floors"] = markdown(["kernel", "per", "ours", "floor", "ours / floor"], rows)
-    if "categories" in names:
-        header = ["model", "numbers in the model", "time", "against 250 categories"]
-        parts["categories"] = markdown(header, inference.categories())
-    if "long-queries" in names:
-        header = ["query", "time", "cores busy", "memory added", "Ctrl-C"]
-        parts["long-queries"] = markdown(header, long_queries.measure())
-    if "scale" in names:
-        header = ["fit", "rows", "time", "peak memory", "against a tenth of the rows"]
-        parts["scale"] = markdown(header, scale.scale())
-    if "waiting" in names:
-        parts["waiting"] = markdown(["wait", "time"], scale.waiting())
-    print(*parts.values(), *skipped, sep="\n\n")
+            parser.exit(1, f'{name} needs {error.name}: pip install ".[benchmarks]"\n')
+        print(parts[name], end="\n\n", flush=True)
 
-    if not asked and not skipped:
+    if not asked:
         text = PAGE.read_text()
         for name, table in parts.items():
             text = re.sub(f"(?s)(<!-- {name} -->\n).*?(\n<!-- end -->)", rf"\g<1>{table}\2", text)

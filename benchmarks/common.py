@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 
 class Comparison(NamedTuple):
@@ -52,6 +53,13 @@ def timed(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
 def with_gaps(X: np.ndarray, share: float) -> np.ndarray:
     """Return a table with about this share of its cells missing."""
     return np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
+
+
+def sparse_table(n_rows: int) -> Any:
+    """Draw 2,000 columns, 2% of them set, from 20 topics, a topic at a time."""
+    rng = np.random.default_rng(0)
+    topics = rng.gamma(0.3, 0.02 / 0.3, (20, 2000))
+    return sparse.vstack([sparse.csr_array(rng.random((n_rows // 20, 2000)) < p) for p in topics])
 
 
 def clustered_table(n_rows: int, n_columns: int, n_values: int) -> np.ndarray:

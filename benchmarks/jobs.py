@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import fastpgm as fp
-from benchmarks.common import Measure, clustered_table, timed, with_gaps
+from benchmarks.common import Measure, clustered_table, sparse_table, timed, with_gaps
 from benchmarks.release import limited
 
 
@@ -54,6 +54,20 @@ def sizes() -> Iterator[Measure]:
                 yield Measure(f"`load`, {job}", timed(lambda: fp.load(path), 3)[0], score)
 
 
+def _network_fit(name: str, train: Any, test: Any) -> Measure:
+    fp.CutsetNetwork().fit(train[:: train.shape[0] // 50])  # compiles
+    seconds, model = timed(lambda: fp.CutsetNetwork().fit(train), 1)
+    return Measure(f"`CutsetNetwork()`, {name}", seconds, model.score(test))
+
+
+def wide_tables() -> Iterator[Measure]:
+    warnings.simplefilter("ignore", fp.DataWarning)
+    for name in "bbc", "c20ng":
+        yield _network_fit(name, *fp.datasets.load_debd(name)[::2])
+    X, is_test = sparse_table(25_000), np.arange(25_000) % 5 == 0
+    yield _network_fit("20,000 rows of 2,000 sparse columns", X[~is_test], X[is_test])
+
+
 def _riffle_fit(kind: Any, n_items: int, n_rows: int, top: int | None = None) -> Measure:
     """Time a fit on one thread to a 4-thin chain's ballots, and score 2,000 more."""
     warnings.simplefilter("ignore", fp.DataWarning)
@@ -90,6 +104,7 @@ def riffle_ensemble_60() -> Iterator[Measure]:
 JOBS = {
     "queries": queries,
     "sizes": sizes,
+    "wide": wide_tables,
     "riffle-100": riffle_100,
     "riffle-top-five": riffle_top_five,
     "riffle-200": riffle_200,

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -54,11 +55,18 @@ def _run(job: Job, side: Path | str) -> list[Measure]:
     return [Measure(*fields) for fields in json.loads(output)]
 
 
+@contextmanager
+def unpacked() -> Iterator[str]:
+    """Give a folder that holds the release's package."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", COMMIT, "fastpgm"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        yield folder
+
+
 def compare(jobs: Iterable[Job]) -> Iterator[tuple[Measure, Measure]]:
     """Yield each measure of this code beside the release's."""
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", COMMIT, "fastpgm"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+    with unpacked() as release:
         for job in jobs:
             print(f"measuring {job.__name__}, here and in the release", file=sys.stderr)
             yield from zip(_run(job, ROOT), _run(job, release), strict=True)

@@ -1,6 +1,7 @@
 """The table models against the NumPy definition, deeprob-kit and SPFlow."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -12,6 +13,7 @@ from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.encoding import Columns
 from fastpgm.cutset.packing import PackedSet
 from fastpgm.kernels import simd
+from fastpgm.kernels.tables.bounds import edge_gains
 from fastpgm.kernels.tables.counting import WORDS, count_pairs
 from fastpgm.kernels.tables.information import binary_information
 from fastpgm.kernels.tables.trees import make_workspace
@@ -109,6 +111,12 @@ def _information(counts: np.ndarray, lines: np.ndarray, out: np.ndarray, repeats
         binary_information(counts, 0.5, counts, 0.5, lines, out)
 
 
+@njit(_nrt=False)
+def _gains(counts: np.ndarray, lines: np.ndarray, out: np.ndarray, repeats: int) -> None:
+    for _ in range(repeats):
+        edge_gains(counts, 1.0, counts, 1.0, lines, out)
+
+
 def _packed(name: str) -> PackedSet:
     train = datasets.load_debd(name)[0]
     return PackedSet(TrainingSet(*Columns.learn(train)))
@@ -126,14 +134,14 @@ def popcount_floor() -> Floor:
     )
 
 
-def logarithm_floor(dtype: type) -> Floor:
-    """Compute pumsb_star's information matrix, against four logarithms for each pair."""
+def logarithm_floor(name: str, kernel: Any, dtype: type) -> Floor:
+    """Weigh pumsb_star's edges, against four logarithms for each pair."""
     packed, numbers = _packed("pumsb_star"), np.linspace(0.1, 1, 1024, dtype=dtype)
     work, counts = make_workspace(packed.table, dtype), packed.marginal_prior.astype(dtype)
-    ours = timed(lambda: _information(counts, work.lines, work.information, 20), 50)[0] / 20
+    ours = timed(lambda: kernel(counts, work.lines, work.information, 20), 50)[0] / 20
     floor = timed(lambda: _bare_logarithms(numbers, numbers.copy(), 1000), 50)[0] / 1024 / 1000
     n_pairs = packed.n_indicators * (packed.n_indicators - 1) / 2
-    return Floor(f"mutual information, {dtype.__name__}", "pair", ours / n_pairs * 1e9, 4e9 * floor)
+    return Floor(f"{name}, {dtype.__name__}", "pair", ours / n_pairs * 1e9, 4e9 * floor)
 
 
 COMPARISONS = {
@@ -147,6 +155,6 @@ COMPARISONS = {
 }
 FLOORS = {
     "popcount": popcount_floor,
-    "log32": partial(logarithm_floor, np.float32),
-    "log64": partial(logarithm_floor, np.float64),
+    "log32": partial(logarithm_floor, "edge gains", _gains, np.float32),
+    "log64": partial(logarithm_floor, "mutual information", _information, np.float64),
 }

@@ -269,7 +269,7 @@ def _without_empty(inputs: pd.DataFrame) -> pd.DataFrame:
 
     A sparse column is often empty in one fold of a cross-validation.
     """
-    empty = np.flatnonzero(inputs.isna().all()) if len(inputs) else []
+    empty = np.flatnonzero(inputs.isna().all() & (len(inputs) > 0))
     if len(empty):
         message = (
             f"X is missing {brief(inputs.columns[empty])} in every row, so it will not be used"

@@ -193,16 +193,21 @@ class Predictor:
         require(len(targets) and 0 <= targets.min() <= targets.max() < n_columns, "no such target")
         outcomes = stored(arrays, "outcomes", np.int64, None, len(targets))
         require(((outcomes >= 0) & (outcomes < columns.n_values[targets])).all(), "no such outcome")
+        is_every = np.array_equal(outcomes[:, 0], range(columns.n_values[targets[0]]))
+        require(is_every or len(targets) > 1, "a lone target's outcomes are not its values")
         forest = Forest.restore(arrays, n_columns, len(outcomes)) if "roots" in arrays else None
         n_others = 1 + (forest is not None)
         n_experts = n_kinds + n_others * min(len(targets), 2)
         mean_weights = stored(arrays, "mean_weights", np.float64, 2, None)
         require(mean_weights.shape[1] in (0, n_kinds + n_others), "'mean_weights' is amiss")
+        prior = stored(arrays, "prior", np.float64, len(outcomes))
+        require((prior > 0).all(), "an outcome's prior is not positive")
+        require(all(np.isfinite(own).all() for own in arrays.values()), "a number is infinite")
         return cls(
             columns=columns,
             targets=targets,
             outcomes=outcomes,
-            prior=stored(arrays, "prior", np.float64, len(outcomes)),
+            prior=prior,
             forest=forest,
             weights=stored(arrays, "weights", np.float64, 2, n_experts),
             mean_weights=mean_weights,

@@ -9,10 +9,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from fastpgm.analysis.hazard import CONTEXTS, Hazard
-from fastpgm.analysis.tied_orders import orders_of_ties
 from fastpgm.analysis.transfers import transfer_shares
 from fastpgm.core.checks import check_choice, check_rng
-from fastpgm.core.errors import DataWarning
+from fastpgm.core.errors import AdviceError, DataWarning, arg
 from fastpgm.core.model import Model
 from fastpgm.core.parallel import in_blocks
 from fastpgm.core.training import TrainingSet
@@ -20,11 +19,12 @@ from fastpgm.persistence.arrays import require, stored
 from fastpgm.rankings.data import check_sequence, encode_order, in_order
 from fastpgm.rankings.encoding import SUBSET, distinct
 from fastpgm.rankings.model import RANKINGS
-from fastpgm.rankings.ties import split_ties
+from fastpgm.rankings.ties import every_order, log_n_orders, split_ties, tied_rows
 
 EXHAUSTED = "exhausted"
 _CELLS_PER_BLOCK = 2**20
 _N_SPLITS = 5  # one set of validation rows chooses the smoothing too noisily
+_MAX_CELLS = 50_000_000  # of the orders that ties allow
 _N_ROUNDS = 3
 
 
@@ -258,7 +258,13 @@ class StoppingModel(Model):
         """Return the orders on which the ballots' stopping depends, and the ballot of each."""
         if self.depends_on == "length":
             return split_ties(codes)[0], np.arange(len(codes))
-        return orders_of_ties(codes)
+        most = _MAX_CELLS // codes.shape[1]
+        if np.exp(log_n_orders(codes[tied_rows(codes)]).clip(max=100)).sum() > most:
+            raise AdviceError(
+                f"the ties in these ballots stand for more than {most:,} orders, too many to sum "
+                f"their chances of stopping over; {arg('depends_on', 'length')} takes any ties"
+            )
+        return every_order(codes)
 
     def _log_prob(self, codes: np.ndarray) -> np.ndarray:
         _refuse_subsets(codes)

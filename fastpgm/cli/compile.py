@@ -36,6 +36,11 @@ def _learners() -> None:
         fp.mutual_information(X)
 
 
+def _entropy_splits() -> None:
+    for n_values in [2] * 3, [3] * 3:
+        fp.CutsetNetwork("entropy").fit(_table(n_values))
+
+
 def _ensembles() -> None:
     for n_values in [2] * 4, [30, 15, 2], [130, 2, 2]:
         X = _table(n_values, 0.1)
@@ -67,6 +72,7 @@ def _rankings() -> None:
         fp.PlackettLuce().fit(fp.Rankings.from_orders(mixed, unranked=unranked)).sample(2)
     ballots = fp.Rankings.from_orders(mixed)
     fp.RiffleModel(search="exhaustive").fit(ballots)
+    fp.RiffleModel().fit(fp.simulate_rankings(n_items=40, k=3, n_samples=200)[0])
     for model in fp.RiffleModel(), fp.RiffleEnsemble(n_mixtures=1, n_types=2):
         model.fit(ballots).score(ballots)
         for query in "sample", "rank_marginals", "pairwise_marginals", "most_likely", "next_choice":
@@ -74,7 +80,7 @@ def _rankings() -> None:
 
 
 # The jobs of a round share few kernels. The last round uses those of the first.
-ROUNDS = (_learners, _latent_mixtures, _rankings), (_circuits, _ensembles)
+ROUNDS = (_learners, _latent_mixtures, _rankings), (_ensembles, _circuits, _entropy_splits)
 
 
 def _quietly(job: Callable[[], None]) -> None:

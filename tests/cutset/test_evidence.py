@@ -42,7 +42,6 @@ LENIENT = Bagging(ChowLiuTree(handle_unknown="missing"), 2).fit(TABLE)
         ("pair", {1, 2}, [1, 2]),
         ("size", slice(0.1, 0.2), np.float32([0.1, 0.2]).tolist()),
     ],
-    ids=str,
 )
 def test_what_a_condition_allows(column, condition, allowed):
     shares = MODEL.marginals({column: condition})[column]

@@ -111,8 +111,10 @@ def test_it_beats_a_tree_where_a_trait_drives_the_answers(n_rows, missing):
 
 
 def test_it_does_not_invent_structure():
-    X = np.random.default_rng(0).integers(3, size=(1300, 10))
-    assert LatentMixture().fit(X[:300]).score(X[300:]) > -10 * np.log(3) - 0.1
+    """Independent columns lose 0.033 nats here. A lucky validation split costs a little more."""
+    tables = np.random.default_rng(0).integers(3, size=(6, 1300, 10))
+    scores = [LatentMixture().fit(X[:300]).score(X[300:]) for X in tables]
+    assert np.mean(scores) > -10 * np.log(3) - 0.08
 
 
 def test_the_first_axis_is_the_trait(fitted):

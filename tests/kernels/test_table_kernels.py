@@ -142,7 +142,8 @@ def test_spanning_forest_and_its_left_out_score(n_values, seed):
     wanted = 0.0
     for v, u in zip(work.order, work.parent, strict=True):
         given, k = (X[:, u], n_values[u]) if u >= 0 else (np.zeros(100), 1)
-        alike = (given[:, None] == given) & ~np.eye(100, dtype=bool)
+        alike = given[:, None] == given
+        np.fill_diagonal(alike, not packed.table.categorical)  # a binary table leaves no row out
         same = (alike & (X[:, None, v] == X[:, v])).sum(axis=1)
         wanted += np.log((same + 3 / k / n_values[v]) / (alike.sum(axis=1) + 3 / k)).sum()
     assert score == pytest.approx(wanted)

@@ -88,7 +88,7 @@ def test_many_values_get_a_colour_bar_or_are_pooled(fitted):
 
 def test_a_numeric_column_gets_a_colour_bar_and_its_bins_plain_words():
     days = pd.date_range("2001-01-01", periods=99, freq="37D")
-    X = pd.DataFrame({"pay": np.linspace(0.5, 9.5, 99), "day": days})
+    X = pd.DataFrame({"pay": np.linspace(0.5, 9.5, 99), "day": days, "kind": list("abc") * 33})
     model = fastpgm.LatentMixture(64, max_iter=5).fit(X)
     for column, ends in {"pay": (0.5, 9.5), "day": (2001, 2010.93)}.items():
         ax = plot_latent_map(model, X, color=column)

@@ -19,7 +19,8 @@ from fastpgm.rankings.triplets import Triplets
 
 @pytest.mark.parametrize("kind", ["auto", "table", "markov"])
 @pytest.mark.parametrize("n_items", [2, 3, 7, 22, 200])
-def test_evidence_is_the_marginal_likelihood_of_the_best_form(kind, n_items):
+def test_evidence_is_the_marginal_likelihood_of_the_best_form(kind, n_items, monkeypatch):
+    monkeypatch.setattr("fastpgm.rankings.evidence.FEW_ITEMS", 0)
     rng = np.random.default_rng(n_items)
     orders = simulate_rankings(n_items, None, 150)[0]._codes
     weights = np.ones(150), rng.integers(1, 300, 150).astype(float), rng.gamma(0.5, 2, 150)
