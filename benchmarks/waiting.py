@@ -1,4 +1,4 @@
-"""The waits for the compiler, and the cost of a processor that cannot fuse a multiply and an add."""
+"""The waits for the compiler, and the cost of a processor without fused multiply-add."""
 
 import json
 import os

@@ -15,8 +15,9 @@ from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.circuit import single_leaf
 from fastpgm.cutset.grower import Grown, Settings
 from fastpgm.cutset.packing import PackedSet
+from fastpgm.kernels.simd import LANES
+from fastpgm.kernels.tables import sparse
 from fastpgm.kernels.tables.growth import LEAF, NODE, ROOT_SHARE
-from fastpgm.kernels.tables.sparse import count_edges, span_edges
 from fastpgm.kernels.tables.trees import fill_information
 
 MIN_COLUMNS = 600  # on fewer, the full search is quick and tries more candidates
@@ -43,38 +44,32 @@ class Edges:
         self.first = np.searchsorted(self.ends[0], np.arange(n + 1))
         self.marginal_prior = np.concatenate([singles, both[order], [1]])
         self.uniform_prior = np.repeat([0.5, 0.25, 1], [n, len(order), 1])
+        self._cells = np.zeros(2 * n + 4 * len(order) + LANES, np.float32)
+        self._keys = np.empty((2, len(order) + 1), np.int64)
 
     def count(self, packed: PackedSet, weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the counts of some rows."""
         counts, present = np.zeros(len(self.uniform_prior)), np.empty(self.n_columns, np.uint32)
-        count_edges(packed.table.bits, rows, weight, self.first, self.ends[1], present, counts)
+        sparse.count_edges(
+            packed.table.bits, rows, weight, self.first, self.ends[1], present, counts
+        )
         return counts
 
     def information(self, counts: np.ndarray, active: np.ndarray) -> np.ndarray:
         """Return each edge's mutual information, or -1 if an end is not active."""
-        shares = (counts / counts[-1]).astype(np.float32)
-        ones, both, (u, v) = shares[: self.n_columns], shares[self.n_columns : -1], self.ends
-        single, a, b = _p_log_p(ones) + _p_log_p(1 - ones), ones[u] - both, ones[v] - both
-        joint = _p_log_p(both) + _p_log_p(a) + _p_log_p(b) + _p_log_p(1 - a - b - both)
-        return np.where(active[u] & active[v], joint - single[u] - single[v], -1)
+        out = np.empty(self.ends.shape[1], np.float32)
+        sparse.edge_information(counts, self.ends, active, self._cells, out)
+        return out
 
     def span(self, information: np.ndarray) -> np.ndarray:
         """Return each column's edge to its parent in the best forest, or -1."""
-        # The edge's number breaks ties, and a plain sort of integers is the quickest.
-        keys = np.maximum(information, 0).view(np.int32).astype(np.int64) << 32 | np.arange(
-            len(information)
+        size = sparse.sort_edges(information, self._keys, np.empty(2**sparse.DIGIT, np.int32))
+        scratch, edge_up = (
+            np.empty((2, self.n_columns), np.int64),
+            np.empty(self.n_columns, np.int64),
         )
-        order, edge_up = np.sort(-keys[information > -1]), np.empty(self.n_columns, np.int64)
-        span_edges(self.ends, -order & 0xFFFFFFFF, np.empty((2, self.n_columns), np.int64), edge_up)
+        sparse.span_edges(self.ends, self._keys[1, :size], scratch, edge_up)
         return edge_up
-
-    def tables(self, counts: np.ndarray, edge_up: np.ndarray) -> np.ndarray:
-        """Return the counts [parent's value, value, column]. A root's parent is always 0."""
-        ones, has_parent = counts[: self.n_columns], edge_up >= 0
-        parent = (self.ends[0, edge_up] + self.ends[1, edge_up] - np.arange(len(ones))) * has_parent
-        above, both = ones[parent] * has_parent, counts[self.n_columns + edge_up] * has_parent
-        cells = [[counts[-1] - above - ones + both, ones - both], [above - both, both]]
-        return np.maximum(cells, 0)
 
     def score(
         self,
@@ -85,14 +80,8 @@ class Edges:
         active: np.ndarray,
     ) -> float:
         """Return the log-likelihood of the counts `seen`, under a forest with `smoothed` counts."""
-        cells = self.tables(smoothed, edge_up)
-        cells += shrinkage * cells.sum(axis=0) / smoothed[-1] + 1e-16
-        logs = np.log(cells / cells.sum(axis=1, keepdims=True))
-        return float(((self.tables(seen, edge_up) * logs).sum(axis=(0, 1)) * active).sum())
-
-
-def _p_log_p(p: np.ndarray) -> np.ndarray:
-    return p * np.log(np.maximum(p, 1e-30))
+        scratch = np.zeros((2, 4 * self.n_columns + LANES))
+        return sparse.score_forest(seen, smoothed, shrinkage, self.ends, edge_up, active, scratch)
 
 
 class WideSearch:
@@ -156,15 +145,8 @@ class WideSearch:
         nodes = [np.zeros(len(trials), NODE)]
         nodes[0]["weight"], everyone = 1, [np.flatnonzero(own.weight) for own in self.sets]
         train, valid = ((rows, self._count(rows, of)) for of, rows in enumerate(everyone))
-        pending = [
-            (
-                0,
-                train,
-                valid,
-                dict.fromkeys(alphas, edges.uniform_prior),
-                np.ones(edges.n_columns, bool),
-            )
-        ]
+        pseudo, active = dict.fromkeys(alphas, edges.uniform_prior), np.ones(edges.n_columns, bool)
+        pending = [(0, train, valid, pseudo, active)]
         with progress("Growing", round(train[1][-1])) as bar:
             while pending:
                 checkpoint()

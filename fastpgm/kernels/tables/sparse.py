@@ -1,9 +1,12 @@
-"""Counts and spanning forests over a short list of edges between binary columns."""
+"""Counts, spanning forests and their scores, over a short list of edges between binary columns."""
 
 import numpy as np
 
 from fastpgm.kernels.jit import helper, lean_kernel
+from fastpgm.kernels.simd import LANES, lane_sum, like, load, log, multiply_add, store, to_bits
 from fastpgm.kernels.tables.counting import list_indicators
+
+DIGIT = 11  # bits, in a pass of the radix sort
 
 
 @lean_kernel
@@ -31,12 +34,66 @@ def count_edges(
                 pairs[edge] += own * (row[np.uint64(v >> 5)] >> (v & 31) & 1)
 
 
+@lean_kernel
+def edge_information(
+    counts: np.ndarray, ends: np.ndarray, active: np.ndarray, cells: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out` with each edge's mutual information, or -1 if an end is not active.
+
+    `cells` is scratch: two numbers for each column, four for each edge, and a vector to spare.
+    """
+    n, scale = len(active), 1 / counts[-1]
+    pairs = cells[2 * n :]
+    for u in range(n):
+        cells[u], cells[n + u] = 1 - counts[u] * scale, counts[u] * scale
+    for edge in range(len(out)):
+        u, v, both = ends[0, edge], ends[1, edge], counts[n + edge] * scale
+        only_u, only_v = counts[u] * scale - both, counts[v] * scale - both
+        pairs[4 * edge], pairs[4 * edge + 1] = 1 - only_u - only_v - both, only_v
+        pairs[4 * edge + 2], pairs[4 * edge + 3] = only_u, both
+    for at in range(0, 2 * n + 4 * len(out), LANES):
+        store(cells, at, load(cells, at) * log(load(cells, at)))
+    for edge in range(len(out)):
+        u, v = ends[0, edge], ends[1, edge]
+        joint = pairs[4 * edge] + pairs[4 * edge + 1] + pairs[4 * edge + 2] + pairs[4 * edge + 3]
+        alone = cells[u] + cells[n + u] + cells[v] + cells[n + v]
+        out[edge] = max(joint - alone, 0.0) if active[u] & active[v] else -1.0
+
+
+@lean_kernel
+def sort_edges(information: np.ndarray, keys: np.ndarray, starts: np.ndarray) -> int:
+    """List in ``keys[1]`` the active edges, heaviest first, and return how many.
+
+    A key holds the inverted bits of a float32 weight above an edge's number. `starts` is scratch,
+    with a place for each digit.
+    """
+    size = 0
+    for edge, weight in enumerate(information):
+        keys[0, size] = (~to_bits(weight) & 0x7FFFFFFF) << 32 | edge
+        size += weight >= 0
+    for turn in range(3):
+        source, target, shift = keys[turn & 1, :size], keys[1 - (turn & 1)], 32 + DIGIT * turn
+        for digit in range(len(starts)):
+            starts[digit] = 0
+        for key in source:
+            starts[np.uint64(key >> shift & (1 << DIGIT) - 1)] += 1
+        total = 0
+        for digit, count in enumerate(starts):
+            starts[digit], total = total, total + count
+        for key in source:
+            own = np.uint64(key >> shift & (1 << DIGIT) - 1)
+            target[np.uint64(starts[own])] = key if turn < 2 else key & 0xFFFFFFFF
+            starts[own] += 1
+    return size
+
+
 @helper
 def _find(above: np.ndarray, u: int) -> int:
-    while above[u] != u:
-        above[u] = above[above[u]]
-        u = above[u]
-    return u
+    at = np.uint64(u)
+    while above[at] != np.int64(at):
+        above[at] = above[np.uint64(above[at])]
+        at = np.uint64(above[at])
+    return np.int64(at)
 
 
 @lean_kernel
@@ -54,7 +111,7 @@ def span_edges(
         u, v = ends[0, edge], ends[1, edge]
         a, b = _find(above, u), _find(above, v)
         if a != b:
-            above[a] = b
+            above[min(a, b)] = max(a, b)  # a fixed priority keeps the paths short
             degree[u], degree[v] = degree[u] + 1, degree[v] + 1
             edge_up[u], edge_up[v] = edge_up[u] ^ edge, edge_up[v] ^ edge
     for u in range(len(above)):  # peel off leaves, whose one edge is what the XORs leave
@@ -64,3 +121,47 @@ def span_edges(
             degree[u], edge_up[u] = degree[u] - 1, edge_up[u] ^ edge
     for u in range(len(above)):
         edge_up[u] = edge_up[u] if degree[u] < 0 else -1
+
+
+@helper
+def _cells(counts: np.ndarray, n: int, v: int, u: int, edge: int) -> tuple[float, ...]:
+    """Return the counts of (parent's value, value). A root's parent is always 0."""
+    above, both = (counts[u], counts[n + edge]) if edge >= 0 else (0.0, 0.0)
+    only = counts[v] - both
+    return (
+        max(counts[-1] - above - only, 0.0),
+        max(only, 0.0),
+        max(above - both, 0.0),
+        max(both, 0.0),
+    )
+
+
+@lean_kernel
+def score_forest(
+    seen: np.ndarray,
+    smoothed: np.ndarray,
+    shrinkage: float,
+    ends: np.ndarray,
+    edge_up: np.ndarray,
+    active: np.ndarray,
+    scratch: np.ndarray,
+) -> float:
+    """Return the log-likelihood of the counts `seen`, under a forest with `smoothed` counts.
+
+    `scratch` is two lines of zeros, each with four places for a column and a vector to spare.
+    """
+    n, pull, counts, shares = len(active), shrinkage / smoothed[-1], scratch[0], scratch[1]
+    for v, edge in enumerate(edge_up):
+        if active[v]:
+            u = ends[0, edge] + ends[1, edge] - v
+            cells, own = _cells(smoothed, n, v, u, edge), _cells(seen, n, v, u, edge)
+            for above in 0, 2:
+                zero = cells[above] + pull * (cells[0] + cells[2]) + 1e-16
+                one = cells[above + 1] + pull * (cells[1] + cells[3]) + 1e-16
+                at = np.uint64(4 * v + above), np.uint64(4 * v + above + 1)
+                shares[at[0]], shares[at[1]] = zero / (zero + one), one / (zero + one)
+                counts[at[0]], counts[at[1]] = own[above], own[above + 1]
+    total = like(shares, 0.0)
+    for start in range(0, 4 * n, LANES):
+        total = multiply_add(load(counts, start), log(load(shares, start)), total)
+    return lane_sum(total)
