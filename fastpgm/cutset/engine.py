@@ -28,7 +28,7 @@ class Answer(NamedTuple):
     """What the model says of a batch of rows."""
 
     by_model: np.ndarray  # [model, row]: log P(model, row)
-    log_joint: np.ndarray  # [row, value]: log P(value, the other cells), where wanted
+    log_joint: np.ndarray  # [row, value]: log P(value, the other cells), where wanted; padded
 
     @property
     def log_prob(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class Engine:
                 )
 
         in_blocks(work, n_pieces * n_parts, 1, n_jobs)
-        return Answer(by_model, reduce(np.logaddexp, log_joint)[:, :n_values])
+        return Answer(by_model, reduce(np.logaddexp, log_joint))
 
     def log_prob(self, evidence: Evidence) -> np.ndarray:
         """Return the log-probability of each row's evidence."""
@@ -90,9 +90,9 @@ class Engine:
             allowed = np.log(evidence.likelihood)
         for rows in self.batches(len(evidence.codes), evidence.starts[-1]):
             own = evidence.of(rows)
-            logs = self.infer(own).log_joint + allowed
-            normalise(logs, own.starts, own.wanted)
-            yield rows, logs
+            logs = self.infer(own).log_joint
+            normalise(logs, allowed, own.starts, own.wanted)
+            yield rows, logs[:, : len(allowed)]
 
     def marginals(self, evidence: Evidence) -> np.ndarray:
         """Return each value's probability given all of each row, whose own cells are certain."""

@@ -91,7 +91,7 @@ class Table:
             if n_others := block.size - np.count_nonzero(ones) - np.count_nonzero(block == 0):
                 if np.count_nonzero(gaps := np.isnan(block)) < n_others:
                     return None
-                codes[start : start + step][gaps] = -1
+                codes[start : start + step] -= gaps
         return codes
 
     def cells(self, j: int) -> pd.Series:
