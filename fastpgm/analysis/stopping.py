@@ -16,8 +16,8 @@ from fastpgm.core.model import Model
 from fastpgm.core.parallel import in_blocks
 from fastpgm.core.training import TrainingSet
 from fastpgm.persistence.arrays import require, stored
-from fastpgm.rankings.data import check_sequence, encode_order, in_order
 from fastpgm.rankings.encoding import SUBSET, distinct
+from fastpgm.rankings.labels import check_sequence, encode_order, in_order
 from fastpgm.rankings.model import RANKINGS
 from fastpgm.rankings.ties import every_order, log_n_orders, split_ties, tied_rows
 

@@ -16,7 +16,7 @@ from fastpgm.experiments.riffle_summaries import (
     seeded,
     success_rates,
 )
-from fastpgm.rankings.data import MAX_BALLOTS
+from fastpgm.rankings.limits import MAX_BALLOTS
 from fastpgm.rankings.riffle import RiffleModel
 from fastpgm.rankings.simulate import simulate_rankings
 from fastpgm.rankings.tree import MAX_RIFFLE_ITEMS, chain

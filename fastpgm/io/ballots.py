@@ -18,7 +18,8 @@ from fastpgm.io.policies import POLICIES, Marks, apply_policies
 from fastpgm.io.sheet import Sheet, as_texts, missing_codes, read_sheet
 from fastpgm.io.source import File, Source, distinct, reading
 from fastpgm.io.tables import read_column
-from fastpgm.rankings.data import Rankings, check_items
+from fastpgm.rankings.data import Rankings
+from fastpgm.rankings.labels import check_items
 
 LAYOUTS = (*SHEETS, *DOCUMENTS)
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastpgm.core.errors import arg
 from fastpgm.io.grid import Grid
 from fastpgm.io.source import Report
-from fastpgm.rankings.data import check_size
+from fastpgm.rankings.limits import check_size
 from fastpgm.rankings.ties import join_ties
 
 BLANK, OVERVOTE = -1, -2  # in place of an item's number

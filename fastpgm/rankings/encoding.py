@@ -9,7 +9,9 @@ from fastpgm.core.checks import brief
 from fastpgm.core.family import Encoding
 from fastpgm.core.training import TrainingSet
 from fastpgm.kernels.rankings.ballots import find_equal
-from fastpgm.rankings.data import Rankings, check_items, check_sequence, check_size, encode_order
+from fastpgm.rankings.data import Rankings
+from fastpgm.rankings.labels import check_items, check_sequence, encode_order
+from fastpgm.rankings.limits import check_size
 from fastpgm.rankings.ties import has_ties, join_ties, split_ties, without_last_ties
 
 SUBSET = -2  # pads a ballot that says nothing of the items it leaves out; -1 puts them below

@@ -6,7 +6,7 @@ from typing import Any, Self
 from fastpgm.core.checks import brief
 from fastpgm.core.display import Drawn
 from fastpgm.persistence import registry
-from fastpgm.rankings.data import check_items, in_order
+from fastpgm.rankings.labels import check_items, in_order
 
 MAX_DEPTH = 256
 

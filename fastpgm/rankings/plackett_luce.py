@@ -17,8 +17,8 @@ from fastpgm.kernels.rankings.plackett_luce import luce_scores
 from fastpgm.kernels.rankings.tied_luce import MAX_SUMMED, tied_luce_scores
 from fastpgm.persistence.arrays import require, stored
 from fastpgm.rankings import worths
-from fastpgm.rankings.data import encode_order
 from fastpgm.rankings.encoding import Tally, tally
+from fastpgm.rankings.labels import encode_order
 from fastpgm.rankings.model import RankingModel
 from fastpgm.rankings.ties import has_ties, split_ties, tied_rows
 

@@ -7,9 +7,10 @@ import numpy as np
 from fastpgm.core.checks import check_number, check_rng
 from fastpgm.rankings import tree as trees
 from fastpgm.rankings.automaton import Automaton, factor_parts
-from fastpgm.rankings.data import Rankings, check_size
+from fastpgm.rankings.data import Rankings
 from fastpgm.rankings.encoding import Items
 from fastpgm.rankings.factors import MAX_AUTO_PATHS, lattice, n_paths, sizes_of
+from fastpgm.rankings.limits import check_size
 from fastpgm.rankings.riffle import RiffleModel
 
 _MARKOV_STRENGTH = 8.0

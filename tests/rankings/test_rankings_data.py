@@ -6,7 +6,7 @@ import pytest
 from ranking_twins import small_ballots, with_ties
 
 from fastpgm import DataWarning, Hierarchy, Rankings
-from fastpgm.rankings.data import check_size
+from fastpgm.rankings.limits import check_size
 
 NAN = np.nan
 

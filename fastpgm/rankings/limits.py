@@ -1,0 +1,16 @@
+"""The limits on the size of a collection of ballots."""
+
+MAX_ITEMS = 10_000
+MAX_BALLOTS = 100_000_000
+MAX_CELLS = 1_000_000_000
+
+
+def check_size(n_ballots: int, n_items: int) -> None:
+    """Refuse a collection that is past the limits, before it is allocated."""
+    for size, limit, what in [
+        (n_items, MAX_ITEMS, "items"),
+        (n_ballots, MAX_BALLOTS, "ballots"),
+        (int(n_ballots) * int(n_items), MAX_CELLS, "cells (ballots times items)"),
+    ]:
+        if size > limit:
+            raise ValueError(f"{size:,} {what} are more than the limit of {limit:,}")
