@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from fastpgm.ensemble.stacking import stacking_weights
 
 TOLERANCE = 2e-4  # the share of the validation score that may be given up
+_FEW_ROWS = 200
 
 
 def prune(
@@ -62,10 +63,12 @@ def prune(
 def _lean_to_first(scores: np.ndarray, weights: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Raise the first weight, up to a half, for as long as that loses under a standard error.
 
+    Few rows cannot see the weak associations that the first kind keeps, so they allow two errors.
     A weight that stays under 2% is not worth its members, and becomes zero.
     """
     if weights[0] >= 0.5:
         return weights
+    n_errors = 2 if np.count_nonzero(weight) < _FEW_ROWS else 1
     others = weights[1:] / weights[1:].sum()
     rest = logsumexp(scores[1:] + np.log(others)[:, None], axis=0)
 
@@ -75,7 +78,7 @@ def _lean_to_first(scores: np.ndarray, weights: np.ndarray, weight: np.ndarray) 
     def is_close(share: float) -> bool:
         losses = mixed(weights[0]) - mixed(share)
         mean = np.average(losses, weights=weight)
-        return mean * weight.sum() <= np.sqrt((weight * (losses - mean) ** 2).sum())
+        return mean * weight.sum() <= n_errors * np.sqrt((weight * (losses - mean) ** 2).sum())
 
     share = max(takewhile(is_close, np.linspace(weights[0], 0.5, 50)))
     share *= share >= 0.02

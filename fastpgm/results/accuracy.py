@@ -64,6 +64,7 @@ def survey_figure(frame: pd.DataFrame) -> Any:
     figure, (left, right) = plt.subplots(
         1, 2, figsize=size, width_ratios=(3, 1), layout="constrained"
     )
+    figure.get_layout_engine().set(wspace=0.06)
     plotting.plot_dots(models, "log_likelihood", "model", ax=right)
     right.set(xlabel="mean test log-likelihood", yticks=[])
     right.margins(x=0.35)

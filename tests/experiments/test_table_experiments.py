@@ -106,3 +106,10 @@ def test_every_result_is_drawn(real_data, tmp_path):
     for name in names:
         assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert len(pd.read_csv(tmp_path / f"{name}.csv")) > 1
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_ensemble_keeps_half_of_the_surveys_associations(real_data, seed):
+    found = experiments.survey_associations(["CutsetEnsemble"], random_state=seed).iloc[0]
+    assert found["median_kept"] > 0.5
+    assert found["log_likelihood"] > -20.9
