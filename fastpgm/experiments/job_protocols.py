@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
+from threadpoolctl import threadpool_limits
 
 from fastpgm.datasets import load_mixed, load_multilabel
 
@@ -49,8 +50,9 @@ def split_table(name: str, max_rows: int = MAX_ROWS, validation: bool = False) -
 
 
 def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Scores]:
-    start = time.process_time()
-    return function(*arguments), {"cpu_seconds": time.process_time() - start}
+    with threadpool_limits(1):  # idle BLAS and OpenMP threads would spin, and count against a peer
+        start = time.process_time()
+        return function(*arguments), {"cpu_seconds": time.process_time() - start}
 
 
 def classify(model: Any, name: str, **split: Any) -> Scores:

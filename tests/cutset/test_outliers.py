@@ -15,9 +15,13 @@ def test_the_score_is_a_likelihood_ratio_whatever_the_gaps():
         ratios = {}
         for name in shown:
             own = model.marginals()[name]
-            wrong = ((1 - WILD) * own + WILD / len(own))[rows[name]].to_numpy()
-            rest = model.score_samples(rows.assign(**{name: np.nan}))
-            ratios[name] = wrong * np.exp(rest) / shares.to_numpy()
+            wrong = WILD / len(own) * np.exp(model.score_samples(rows.assign(**{name: np.nan})))
+            for right in own.index:
+                swap = own[rows[name]].to_numpy() / (1 - own[right]) * (rows[name] != right)
+                wrong += (
+                    (1 - WILD) * swap * np.exp(model.score_samples(rows.assign(**{name: right})))
+                )
+            ratios[name] = wrong / shares.to_numpy()
         found, ratios = model.outliers(rows), pd.DataFrame(ratios)
         np.testing.assert_allclose(found["score"], np.log(ratios.mean(axis=1)), atol=1e-9)
         blamed = [ratios.loc[row, name] for row, name in found["column"].items()]
@@ -25,12 +29,13 @@ def test_the_score_is_a_likelihood_ratio_whatever_the_gaps():
         assert np.exp(found["score"]) @ shares.to_numpy() == pytest.approx(1)
 
 
-def test_a_number_alone_is_no_evidence_however_common_its_bin():
-    cells = (
-        np.random.default_rng(0).exponential(size=(500, 1)).round(1) * (np.arange(500) % 2)[:, None]
-    )
-    scores = fp.ChowLiuTree(numeric="auto").fit(cells).outliers(cells)["score"]
-    assert np.abs(scores).quantile(0.9) < 0.1
+def test_the_ratio_averages_one_over_numbers_with_a_spike_and_a_constant():
+    pay = np.random.default_rng(0).exponential(size=500).round(1) * (np.arange(500) % 2)
+    model = fp.ChowLiuTree(numeric="auto").fit(pd.DataFrame({"pay": pay, "land": "here"}))
+    scores = model.outliers(model.sample(20_000, random_state=0))["score"]
+    # The tails hold a trace of mass with a huge ratio, which no sample can average.
+    assert np.exp(scores.clip(upper=2)).mean() == pytest.approx(1, abs=0.02)
+    assert scores.abs().quantile(0.99) < 0.5
 
 
 def test_a_wild_number_and_a_swapped_cell_are_named():
