@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+EIGHT = "nltcs", "plants", "dna", "jester", "baudio", "bnetflix", "accidents", "pumsb_star"
+
 
 class Comparison(NamedTuple):
     """One job, done by fastpgm and by something else in the same run."""

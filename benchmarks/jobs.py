@@ -3,14 +3,17 @@
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import fastpgm as fp
-from benchmarks.common import Measure, clustered_table, sparse_table, timed, with_gaps
+from benchmarks.common import EIGHT, Measure, clustered_table, sparse_table, timed, with_gaps
 from benchmarks.release import limited
+
+_REPEATED = 20  # seconds; on either side, a quicker fit of rankings counts the least of three
 
 
 def _per_row(job: str, query: Callable[[Any], Any], X: np.ndarray) -> Measure:
@@ -35,7 +38,7 @@ def queries() -> Iterator[Measure]:
     yield _per_row("`score_samples`, 90% missing", model.score_samples, most)
     yield _per_row("`impute`, 30% missing", model.impute, some)
     yield _per_row("`predict_proba` of all columns, 30% missing", model.predict_proba, some)
-    yield Measure("one `marginals` call", timed(lambda: model.marginals({0: 1, 5: 0}), 3)[0])
+    yield Measure("one `marginals` call", timed(lambda: model.marginals({0: 1, 5: 0}))[0])
     yield Measure("`score_samples`, one row", timed(lambda: model.score_samples(some[:1]))[0])
 
 
@@ -52,6 +55,15 @@ def sizes() -> Iterator[Measure]:
                 yield Measure(f"model file, {job}", path.stat().st_size, score, "bytes")
             else:
                 yield Measure(f"`load`, {job}", timed(lambda: fp.load(path), 3)[0], score)
+
+
+def exact_dcsn() -> Iterator[Measure]:
+    seconds = score = 0.0
+    for train, _, test in map(fp.datasets.load_debd, EIGHT):
+        net = fp.CutsetNetwork(alpha=1000, min_samples_split=1000)
+        seconds += timed(partial(net.fit, train), 10)[0]
+        score += net.score(test) / len(EIGHT)
+    yield Measure("exact dCSN, eight sets", seconds, score)
 
 
 def _network_fit(name: str, train: Any, test: Any) -> Measure:
@@ -78,6 +90,8 @@ def _riffle_fit(kind: Any, n_items: int, n_rows: int, top: int | None = None) ->
         job += f" cut to the top {top}"
     kind(n_jobs=1).fit(fp.simulate_rankings(6, 3, 100)[0])  # compiles
     seconds, model = limited(lambda: kind(n_jobs=1).fit(ballots[:n_rows]))
+    if seconds < _REPEATED:  # many items need kernels of their own, which that fit compiled
+        seconds = min(seconds, timed(lambda: kind(n_jobs=1).fit(ballots[:n_rows]), 2)[0])
     return Measure(job, seconds, None if model is None else model.score(ballots[n_rows:]))
 
 
@@ -104,6 +118,7 @@ def riffle_ensemble_60() -> Iterator[Measure]:
 JOBS = {
     "queries": queries,
     "sizes": sizes,
+    "dcsn-release": exact_dcsn,
     "wide": wide_tables,
     "riffle-100": riffle_100,
     "riffle-top-five": riffle_top_five,

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from benchmarks import numpy_dcsn
-from benchmarks.common import Comparison, Floor, timed
+from benchmarks.common import EIGHT, Comparison, Floor, timed
 from fastpgm import ChowLiuTree, CutsetNetwork, datasets
 from fastpgm.core.training import TrainingSet
 from fastpgm.cutset.encoding import Columns
@@ -17,8 +17,6 @@ from fastpgm.kernels.tables.bounds import edge_gains
 from fastpgm.kernels.tables.counting import WORDS, count_pairs
 from fastpgm.kernels.tables.information import binary_information
 from fastpgm.kernels.tables.trees import make_workspace
-
-EIGHT = "nltcs", "plants", "dna", "jester", "baudio", "bnetflix", "accidents", "pumsb_star"
 
 
 def _dcsn(name: str, min_size: int | None) -> np.ndarray:

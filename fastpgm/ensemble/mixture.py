@@ -17,6 +17,7 @@ from fastpgm.persistence.arrays import stored
 _MAX_SHARES = 2 * 10**9
 _PATIENCE = 3  # rounds without a gain on the validation rows
 _NEGLIGIBLE = 1e-8  # a row with less responsibility than this is left out of a component
+_SPARSE = 1e-3  # the same, for sparse assignments
 
 
 class Mixture(Ensemble):
@@ -34,7 +35,8 @@ class Mixture(Ensemble):
     max_iter : int, default=50
     tol : float, default=1e-4
         The least gain, in nats per row, that counts as progress.
-    assignments : {"soft", "sampled"}, default="soft"
+    assignments : {"soft", "sparse", "sampled"}, default="soft"
+        "sparse" leaves a row out of each component that is under 0.001 as responsible as its best.
         "sampled" draws one component for each row in each round (stochastic EM), which is
         several times quicker on tables.
     early_stopping : bool, default=True
@@ -89,7 +91,7 @@ class Mixture(Ensemble):
         check_number("n_components", self.n_components, 1, MAX_FITS, whole=True)
         check_number("max_iter", self.max_iter, whole=True)
         check_number("tol", self.tol)
-        check_choice("assignments", self.assignments, ["soft", "sampled"])
+        check_choice("assignments", self.assignments, ["soft", "sparse", "sampled"])
         check_choice("early_stopping", self.early_stopping, [True, False])
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
@@ -156,7 +158,7 @@ class Mixture(Ensemble):
             shares[:] = 0
             shares[chosen, np.arange(len(mass))] = weight
         else:
-            shares[shares < _NEGLIGIBLE] = 0
+            shares[shares < (_SPARSE if self.assignments == "sparse" else _NEGLIGIBLE)] = 0
             shares *= weight / mass
         return shares, mean
 

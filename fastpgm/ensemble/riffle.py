@@ -20,6 +20,7 @@ from fastpgm.rankings.riffle import RiffleModel
 _N_COMPONENTS = 16
 _N_ROUNDS = 20
 _ALPHA = 3.0  # light, since averaging the mixtures smooths them too
+_MAX_CLIMBED_ITEMS = 16  # past this, one sweep of refinement saves a quarter of the fit
 _MAX_REFINED_ITEMS = 24  # past this, refining every component costs more than all of EM
 _MAX_CHOICES = 500_000  # EM runs on a sample that lists about this many items, then once on all
 _N_FAVOURITES = 3
@@ -111,10 +112,12 @@ class RiffleEnsemble(Ensemble):
         check_number("n_types", self.n_types, 1, MAX_FITS, whole=True)
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:
-        refine = train.codes.shape[1] <= _MAX_REFINED_ITEMS
+        n_items = train.codes.shape[1]
+        is_swept = _MAX_CLIMBED_ITEMS < n_items <= _MAX_REFINED_ITEMS
+        refine: bool | str = "once" if is_swept else n_items <= _MAX_CLIMBED_ITEMS
         component = RiffleModel(factor="markov", alpha=_ALPHA, refine=refine)
         mixtures = [
-            Mixture(component, size, max_iter=_N_ROUNDS, early_stopping=False)
+            Mixture(component, size, max_iter=_N_ROUNDS, assignments="sparse", early_stopping=False)
             for size in [self.n_types] + [_N_COMPONENTS] * self.n_mixtures
         ]
         stack = Stacking([RiffleModel(), *mixtures], n_jobs=self.n_jobs)._spawn(self._encoding)

@@ -155,10 +155,14 @@ def refine(
     k: int | None,
     max_leaf_size: int,
     rng: np.random.Generator,
+    once: bool = False,
 ) -> trees.Tree:
-    """Climb until no move gains or the work runs out, trying short moves before long ones."""
+    """Climb until no move gains or the work runs out, trying short moves before long ones.
+
+    With `once`, make a single sweep of moves of any length.
+    """
     climber = _Climber(ballots.subsample(MAX_CHOICES, rng), prior, k or max_leaf_size)
-    best, reach = [climber.build(tree)], 2
+    best, reach = [climber.build(tree)], ballots.codes.shape[1] if once else 2
     with progress("Refining the hierarchy") as bar:
         while True:
             start = best[0]
@@ -171,6 +175,8 @@ def refine(
                 bar.update()
                 if len(climber.terms) + len(climber.leaves) > climber.max_terms:
                     return _plain(best[0])
+            if once:
+                return _plain(best[0])
             if best[0] is start:
                 if reach > _height(start):  # every place was within reach
                     return _plain(start)

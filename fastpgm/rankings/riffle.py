@@ -80,9 +80,9 @@ class RiffleModel(Drawn, RankingModel):
         Learn a k-thin chain: split off a leaf of k items at a time, the last taking the remainder.
     max_leaf_size : int
         Without `k`, a larger group is split. A leaf can hold up to 12 items.
-    refine : bool
+    refine : bool or "once"
         Whether to improve the hierarchy by marginal likelihood, moving items and subtrees. This
-        step learns from truncated ballots too.
+        step learns from truncated ballots too. "once" stops after one sweep of moves.
     hierarchy : Hierarchy or nested pairs of sets, optional
         Use this structure as it is, and learn only the probabilities.
     factor : {"auto", "table", "markov"}
@@ -121,7 +121,7 @@ class RiffleModel(Drawn, RankingModel):
         objective: str | Callable[[np.ndarray, np.ndarray], float] = "balanced",
         k: int | None = None,
         max_leaf_size: int = 3,
-        refine: bool = True,
+        refine: bool | str = True,
         hierarchy: Any = None,
         factor: str = "auto",
         alpha: float | str = "auto",
@@ -300,7 +300,7 @@ class RiffleModel(Drawn, RankingModel):
             check_choice("objective", self.objective, ["balanced", "cut"])
         check_number("k", self.k, 1, trees.MAX_LEAF_SIZE, whole=True, also=[None])
         check_number("max_leaf_size", self.max_leaf_size, 1, trees.MAX_LEAF_SIZE, whole=True)
-        check_choice("refine", self.refine, [True, False])
+        check_choice("refine", self.refine, [True, False, "once"])
         check_choice("factor", self.factor, ["auto", "table", "markov"])
         check_number("alpha", self.alpha, 1e-12, 1e12, also=["auto"])
 
@@ -325,7 +325,8 @@ class RiffleModel(Drawn, RankingModel):
             return trees.from_hierarchy(self.hierarchy, self._encoding.numbers)
         tree = self._search().run(Triplets(*complete_orders(ballots, rng), self.n_jobs))
         if self.refine:
-            tree = refine(tree, ballots, self._prior(), self.k, self.max_leaf_size, rng)
+            once = self.refine == "once"
+            tree = refine(tree, ballots, self._prior(), self.k, self.max_leaf_size, rng, once)
         return trees.canonical(tree)
 
     def _fit(self, train: TrainingSet, rng: np.random.Generator) -> None:

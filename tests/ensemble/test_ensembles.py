@@ -36,6 +36,16 @@ KINDS = {
 pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
 
 
+def test_sparse_assignments_differ_little_from_soft_ones():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(3, 12))[rng.integers(3, size=600)] ^ (rng.random((600, 12)) < 0.1)
+    soft, sparse = (
+        Mixture(ChowLiuTree(1), 3, max_iter=3, assignments=kind, early_stopping=False).fit(X)
+        for kind in ("soft", "sparse")
+    )
+    assert 0 < np.abs(soft.score_samples(X) - sparse.score_samples(X)).mean() < 0.01
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("part", "X"), [(CutsetNetwork(), TABLE), (RiffleModel(), BALLOTS)])
 def test_an_ensemble_averages_its_members_whatever_the_threads(kind, part, X):

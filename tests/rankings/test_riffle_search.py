@@ -1,5 +1,5 @@
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -93,7 +93,7 @@ def test_refinement_keeps_the_meath_parties_together(real_data):
         assert {2, 5, 6} in leaves
 
 
-@pytest.mark.parametrize("refined", [False, True])
+@pytest.mark.parametrize("refined", [False, True, "once"])
 @pytest.mark.parametrize(("k", "sizes"), [(1, [1] * 7), (3, [3, 1, 3]), (4, [3, 4]), (9, [7])])
 def test_fixed_k_gives_a_thin_chain(k, sizes, refined):
     model = RiffleModel(k=k, refine=refined).fit(simulate_rankings(7, None, 200)[0])
@@ -108,6 +108,19 @@ def test_refinement_recovers_chains_that_the_search_misses():
             model = RiffleModel(k=4, refine=refined).fit(ballots)
             found[refined] += model.hierarchy_ == truth.hierarchy_
     assert found[False] < found[True] == 6
+
+
+def test_one_sweep_of_refinement_brings_most_of_the_gain(monkeypatch):
+    moves, move = [], refine._Climber.move
+    monkeypatch.setattr(refine._Climber, "move", lambda *a: moves.append(1) or move(*a))
+    scores, work = Counter(), Counter()
+    for seed, refined in product(range(4), [False, "once", True]):
+        ballots = simulate_rankings(12, 3, 1200, seed)[0]
+        scores[refined] += RiffleModel(refine=refined).fit(ballots[:200]).score(ballots[200:])
+        work[refined] += len(moves)
+        moves.clear()
+    assert scores["once"] > (scores[False] + scores[True]) / 2 > scores[False]
+    assert 0 < work["once"] < work[True] / 2
 
 
 def test_refinement_learns_from_truncated_ballots_alone():

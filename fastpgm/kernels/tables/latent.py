@@ -86,17 +86,36 @@ def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, add: bool) ->
 
 
 @helper
+def _layer(weights: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
+    """Do as `multiply`. Its eight sums would fill all of AVX2's registers in float64: keep four."""
+    if out.itemsize == 4:
+        multiply(weights, inputs, out, False)
+        return
+    for i in range(0, len(out), 4):
+        for j in range(0, TILE, LANES):
+            a = b = c = d = like(out, 0.0)
+            for k in range(len(inputs)):
+                x = load(inputs, (k, j))
+                a = multiply_add(weights[np.uint64(i), k], x, a)
+                b = multiply_add(weights[np.uint64(i + 1), k], x, b)
+                c = multiply_add(weights[np.uint64(i + 2), k], x, c)
+                d = multiply_add(weights[np.uint64(i + 3), k], x, d)
+            for n, vector in enumerate((a, b, c, d)):
+                store(out, (i + n, j), vector)
+
+
+@helper
 def decode(net: Decoder, points: np.ndarray, work: Scratch) -> None:
     """Fill the tile's logits for 64 points."""
     features, tile, zero = work.features, work.tile, like(work.tile, 0.0)
     for k in range(TILE):
         for i in range(INPUTS):
             features[i, k] = points[k, i]
-    multiply(net.hidden, features[:INPUTS], features[INPUTS:], False)
+    _layer(net.hidden, features[:INPUTS], features[INPUTS:])
     for unit in range(INPUTS, len(features)):
         for k in range(0, TILE, LANES):
             store(features, (unit, k), maximum(load(features, (unit, k)), zero))
-    multiply(net.output, features, tile[: len(net.output)], False)
+    _layer(net.output, features, tile[: len(net.output)])
     least = like(tile, -MAX_LOGIT)
     for v in range(net.first[-1]):
         for k in range(0, TILE, LANES):
