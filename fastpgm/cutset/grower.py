@@ -4,12 +4,13 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastpgm.core.checks import brief
-from fastpgm.core.parallel import checkpoint, in_blocks
+from fastpgm.core.parallel import checkpoint, in_blocks, n_threads
 from fastpgm.core.progress import progress
 from fastpgm.cutset.packing import PackedSet, observation_weight
 from fastpgm.kernels.tables import bounds, growth
@@ -20,7 +21,7 @@ from fastpgm.kernels.tables.trees import Penalty, Workspace, make_workspace, pai
 
 _SPLITS = {"likelihood": growth.ASKED, "entropy": growth.ENTROPY, "random": growth.RANDOM}
 _NO_PLAN = np.zeros(0, np.int32)
-_PAIRS_PER_TASK = 2e5  # enough work to be worth handing to another thread
+_PAIRS_PER_TASK = 4e5  # of bounds; a quarter of this is worth sharing among threads
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Grower:
         seed: int = 0,
         n_jobs: int | None = 1,
     ) -> None:
-        self.packed, self.n_jobs, self.keep_pseudo = packed, n_jobs, keep_pseudo
+        self.packed, self.n_threads, self.keep_pseudo = packed, n_threads(n_jobs), keep_pseudo
         self.table, rows = packed.select(weight)
         self.valid, valid_rows = valid.select(valid.weight) if valid else (self.table, rows[:0])
         self.size = float(weight.sum())
@@ -207,7 +208,7 @@ class Grower:
         tie = 1e-12 * abs(node["score"])
         if self._screens(node, len(candidates)):
             bound = self._score(node, candidates, bounding=True) - to_beat
-            gain, step = np.full(len(bound), -np.inf), 2
+            gain, step = np.full(len(bound), -np.inf), 1
             left = np.argsort(-bound, kind="stable")[: self.shortlist]
             while len(left := left[bound[left] >= max(gain.max(), 0) - tie]):
                 next_up, left, step = left[:step], left[step:], 4 * step
@@ -252,8 +253,11 @@ class Grower:
                 self._scratch[key] = work, np.empty_like(state.spare_rows), state.weights.copy()
             run(candidates[block], *self._scratch[key], scores[block])
 
-        pairs = len(own.counts) ** 2 * (1 + len(rows) / 5e3)
-        in_blocks(score, len(candidates), int(_PAIRS_PER_TASK / pairs) + 1, self.n_jobs)
+        pairs = len(own.counts) ** 2 * (1 + len(rows) / 5e3) * (1 if bounding else 4)
+        tasks = len(candidates) * pairs / _PAIRS_PER_TASK
+        # Equal tasks, as many for each thread, so that none waits for another's last one.
+        n_tasks = self.n_threads * ceil(tasks / self.n_threads) if tasks > 1 / 4 else 1
+        in_blocks(score, len(candidates), ceil(len(candidates) / n_tasks) or 1, self.n_threads)
         return scores
 
 
