@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter
 
 from fastpgm import plotting
@@ -61,10 +62,8 @@ def survey_figure(frame: pd.DataFrame) -> Any:
     """Draw `survey_associations`: a dot for each association, beside each model's score."""
     models = frame.drop_duplicates("model")
     size = 9.5, 1.4 + 0.7 * len(models)
-    figure, (left, right) = plt.subplots(
-        1, 2, figsize=size, width_ratios=(3, 1), layout="constrained"
-    )
-    figure.get_layout_engine().set(wspace=0.06)
+    layout = ConstrainedLayoutEngine(wspace=0.06)
+    figure, (left, right) = plt.subplots(1, 2, figsize=size, width_ratios=(3, 1), layout=layout)
     plotting.plot_dots(models, "log_likelihood", "model", ax=right)
     right.set(xlabel="mean test log-likelihood", yticks=[])
     right.margins(x=0.35)

@@ -1,6 +1,7 @@
 """Counts, spanning forests and their scores, over a short list of edges between binary columns."""
 
 import numpy as np
+from numba import int64
 
 from fastpgm.kernels.jit import helper, lean_kernel
 from fastpgm.kernels.simd import LANES, lane_sum, like, load, log, multiply_add, store, to_bits
@@ -90,10 +91,10 @@ def sort_edges(information: np.ndarray, keys: np.ndarray, starts: np.ndarray) ->
 @helper
 def _find(above: np.ndarray, u: int) -> int:
     at = np.uint64(u)
-    while above[at] != np.int64(at):
+    while above[at] != int64(at):
         above[at] = above[np.uint64(above[at])]
         at = np.uint64(above[at])
-    return np.int64(at)
+    return int64(at)
 
 
 @lean_kernel
