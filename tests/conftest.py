@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["FASTPGM_OFFLINE"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads spin on the other test workers' cores
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",
@@ -18,6 +20,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through every library and every test
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real data sets; without one the test is skipped."""
@@ -25,3 +31,17 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs real data: set FASTPGM_DATA to a folder that holds it")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """Cut training short, for a test that makes many fits and does not judge their accuracy."""
+    for name, value in {
+        "cutset.latent_training._N_POOLED": 2048,
+        "cutset.latent_training._STAGES": ((0.015, 256), (0.006, 512), (0.0024, 1024)),
+        "analysis.joint._MAX_STEPS": 16,
+        "analysis.joint._N_TREES": 2,
+        "analysis.base._N_TREES": 3,
+        "analysis.base._MIN_TREES": 3,
+    }.items():
+        monkeypatch.setattr(f"fastpgm.{name}", value)

@@ -14,7 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastpgm as fp
-from fastpgm.analysis import base
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastpgm.DataWarning")
 TREE = fp.ChowLiuTree(numeric="auto")
@@ -60,9 +59,7 @@ def answers(model, X):
 
 
 @parametrize_with_checks([kind(n_jobs=1) for kind in ESTIMATORS])
-def test_scikit_learn_accepts_them(estimator, check, monkeypatch):
-    for name in "_N_TREES", "_MIN_TREES":  # the checks make hundreds of fits
-        monkeypatch.setattr(base, name, 3)
+def test_scikit_learn_accepts_them(estimator, check, brief_training):
     check(estimator)
 
 

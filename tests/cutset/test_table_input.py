@@ -284,7 +284,7 @@ def expected_failures(model):
     ],
     expected_failed_checks=expected_failures,
 )
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check, brief_training):
     check(estimator)
 
 

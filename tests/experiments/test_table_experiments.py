@@ -100,7 +100,7 @@ def test_a_match_is_judged_at_the_published_precision(dataset, ours, matches, mo
     assert experiments.ensemble_accuracy([dataset])["matches_published"].item() == matches
 
 
-def test_every_result_is_drawn(real_data, tmp_path):
+def test_every_result_is_drawn(real_data, tmp_path, brief_training):
     names = list(TITLES)[list(TITLES).index("network-growth") :]
     assert main(["reproduce", *names, "--quick", "--out", str(tmp_path)]) == 0
     for name in names:
