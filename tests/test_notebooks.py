@@ -24,3 +24,10 @@ def test_notebook(path, tmp_path, monkeypatch, request):
         request.getfixturevalue("real_data")
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert has_picture()
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_no_standard_error_is_kept(path):
+    """It holds the remains of progress bars, and warnings that name folders."""
+    cells = nbformat.read(path, as_version=4).cells
+    assert "stderr" not in [out.get("name") for cell in cells for out in cell.get("outputs", [])]

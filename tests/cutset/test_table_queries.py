@@ -49,6 +49,7 @@ def test_single_models(model, n_values, seed):
 
 
 @pytest.mark.parametrize("model", ENSEMBLES, ids=lambda model: type(model).__name__)
+@pytest.mark.usefixtures("brief_training")
 @settings(max_examples=5)
 @given(shapes, st.integers(0, 99), st.sampled_from([0, 0.2]))
 def test_ensembles(model, n_values, seed, missing):
